@@ -1,0 +1,67 @@
+"""Monte Carlo sweeps of the least-squares SVM, beside its random-matrix theory.
+
+The names in `__all__` are the whole public interface. Each is imported on first use, so that a
+worker or `--help` loads only what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lssvm_sweep import plot
+    from lssvm_sweep.analysis.comparison import compare
+    from lssvm_sweep.analysis.convergence import convergence
+    from lssvm_sweep.analysis.error_rates import difference, error_rate
+    from lssvm_sweep.analysis.moments import moments
+    from lssvm_sweep.analysis.replay import replay
+    from lssvm_sweep.analysis.surfaces import surfaces
+    from lssvm_sweep.errors import InputError
+    from lssvm_sweep.learners.lssvm.estimator import LSSVM
+    from lssvm_sweep.learners.svdm.estimator import SVDM
+    from lssvm_sweep.runner.run import run
+    from lssvm_sweep.study.study import Study
+
+__all__ = [
+    "LSSVM",
+    "SVDM",
+    "InputError",
+    "Study",
+    "compare",
+    "convergence",
+    "difference",
+    "error_rate",
+    "moments",
+    "plot",
+    "replay",
+    "run",
+    "surfaces",
+]
+
+_HOMES = {
+    "LSSVM": "learners.lssvm.estimator",
+    "SVDM": "learners.svdm.estimator",
+    "InputError": "errors",
+    "Study": "study.study",
+    "compare": "analysis.comparison",
+    "convergence": "analysis.convergence",
+    "difference": "analysis.error_rates",
+    "error_rate": "analysis.error_rates",
+    "moments": "analysis.moments",
+    "replay": "analysis.replay",
+    "run": "runner.run",
+    "surfaces": "analysis.surfaces",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module(f"{__name__}.plot")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("lssvm-sweep")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

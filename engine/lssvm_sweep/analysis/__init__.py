@@ -1,0 +1,1 @@
+"""Statistics over a store. Dataset in, Dataset out."""

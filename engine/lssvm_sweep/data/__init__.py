@@ -1,0 +1,1 @@
+"""Where samples come from: Gaussian mixtures and real data."""

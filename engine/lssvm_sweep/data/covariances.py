@@ -1,0 +1,172 @@
+"""The covariance forms. Only one that comes from a file holds a p x p matrix.
+
+A new form is one class here, listed in `FORMS` under its key in the study.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy.linalg
+
+from lssvm_sweep.arrays import Floats
+from lssvm_sweep.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance(ABC):
+    """`scale` times a p x p form."""
+
+    p: int
+    scale: float
+
+    @abstractmethod
+    def variances(self) -> Floats:
+        """(p,): the diagonal."""
+
+    @abstractmethod
+    def dense(self) -> Floats:
+        """(p, p)"""
+
+    @abstractmethod
+    def quadratic_form(self, v: Floats) -> float:
+        """v' C v"""
+
+    @abstractmethod
+    def colour(self, z: Floats) -> Floats:
+        """Samples with this covariance from standard normals, both (p, samples)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Diagonal(Covariance):
+    """Independent coordinates: the `leading` variances, then 1."""
+
+    leading: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, p: int, scale: float, value: float | list[float]) -> Self:
+        leading = tuple(value) if isinstance(value, list) else (value,)
+        if len(leading) > p:
+            raise InputError(f"{len(leading)} variances do not fit in dimension p = {p}")
+        if min(leading, default=0) < 0:
+            raise InputError(f"the variance {min(leading):g} is negative")
+        return cls(p, scale, leading)
+
+    def variances(self) -> Floats:
+        return self.scale * np.concatenate([self.leading, np.ones(self.p - len(self.leading))])
+
+    def dense(self) -> Floats:
+        return np.diag(self.variances())
+
+    def quadratic_form(self, v: Floats) -> float:
+        return float(v**2 @ self.variances())
+
+    def colour(self, z: Floats) -> Floats:
+        return np.sqrt(self.variances())[:, None] * z
+
+
+@dataclass(frozen=True, eq=False)
+class Toeplitz(Covariance):
+    """C_ij = rho^|i - j|"""
+
+    rho: float
+
+    @classmethod
+    def of(cls, p: int, scale: float, value: float | list[float]) -> Self:
+        if isinstance(value, list):
+            raise InputError("expected one correlation; to sweep it, name it in [parameters]")
+        if abs(value) > 1:
+            raise InputError(f"{value:g} is not positive semi-definite; use a value from -1 to 1")
+        return cls(p, scale, value)
+
+    def variances(self) -> Floats:
+        return np.full(self.p, self.scale)
+
+    def dense(self) -> Floats:
+        return self.scale * scipy.linalg.toeplitz(self.rho ** np.arange(self.p))
+
+    def quadratic_form(self, v: Floats) -> float:
+        # C = L + L' - I, where L is the inverse of a bidiagonal matrix.
+        support = v[: np.flatnonzero(v).max(initial=0) + 1]
+        bands = np.repeat([[1.0], [-self.rho]], len(support), axis=1)
+        running = scipy.linalg.solve_banded((1, 0), bands, support)
+        return float(self.scale * support @ (2 * running - support))
+
+    def colour(self, z: Floats) -> Floats:
+        x = np.sqrt(self.scale) * z
+        x[1:] *= np.sqrt(1 - self.rho**2)
+        for i in range(1, self.p):
+            x[i] += self.rho * x[i - 1]
+        return x
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """A positive semi-definite matrix with its symmetric root, made once for all points."""
+
+    values: Floats
+    root: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        if values.ndim != 2 or values.shape[0] != values.shape[1]:
+            raise InputError(f"a covariance must be square, and this has shape {values.shape}")
+        # Loose enough for a matrix that was once held in float32.
+        tolerance = 1e-6 * np.abs(values).max()
+        if np.abs(values - values.T).max() > tolerance:
+            raise InputError("the matrix is not symmetric")
+        values = (values + values.T) / 2
+        eigenvalues, vectors = np.linalg.eigh(values)
+        if eigenvalues[0] < -1e-6 * eigenvalues[-1]:
+            raise InputError(
+                f"the matrix is not positive semi-definite: it has eigenvalue {eigenvalues[0]:.3g}"
+            )
+        # Unlike the eigenvectors, this root is unique, so draws do not depend on the BLAS build.
+        eigenvalues[eigenvalues < len(values) * np.finfo(float).eps * eigenvalues[-1]] = 0
+        return cls(values, (vectors * np.sqrt(eigenvalues)) @ vectors.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Covariance):
+    """A matrix from a file."""
+
+    matrix: Matrix
+
+    @classmethod
+    def of(cls, p: int, scale: float, value: Matrix) -> Self:
+        if (size := len(value.values)) != p:
+            raise InputError(f"the matrix is {size} x {size}, but p = {p}; set grid.p = {size}")
+        return cls(p, scale, value)
+
+    def variances(self) -> Floats:
+        return self.scale * np.diag(self.matrix.values)
+
+    def dense(self) -> Floats:
+        return self.scale * self.matrix.values
+
+    def quadratic_form(self, v: Floats) -> float:
+        return float(self.scale * v @ self.matrix.values @ v)
+
+    def colour(self, z: Floats) -> Floats:
+        return np.sqrt(self.scale) * (self.matrix.root @ z)
+
+
+FORMS: dict[str, Callable[[int, float, Any], Covariance]] = {
+    "diagonal": Diagonal.of,
+    "toeplitz": Toeplitz.of,
+    "file": Dense.of,
+}
+
+
+def trace_of_product(a: Covariance, b: Covariance) -> float:
+    """tr(A B), in O(p) unless one of them is dense."""
+    if isinstance(a, Diagonal) or isinstance(b, Diagonal):
+        return float(a.variances() @ b.variances())
+    if isinstance(a, Toeplitz) and isinstance(b, Toeplitz):
+        r = a.rho * b.rho
+        # Lags past 50 / (1 - |r|) weigh less than e^-50.
+        lags = np.arange(1, min(a.p, 50 / max(1 - abs(r), 1e-12) + 2))
+        return float(a.scale * b.scale * (a.p + 2 * (a.p - lags) @ r**lags))
+    return float(np.vdot(a.dense(), b.dense()))

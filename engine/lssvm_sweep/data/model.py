@@ -1,0 +1,6 @@
+"""The distribution of the samples at one point."""
+
+from lssvm_sweep.data.empirical import Empirical
+from lssvm_sweep.data.gaussian import GaussianMixture
+
+Model = GaussianMixture | Empirical

@@ -1,0 +1,44 @@
+"""The random streams of one trial."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from lssvm_sweep.specs import digits
+
+SAMPLER_VERSION = 1
+"""Stored with the results. Any change to a draw needs a new number."""
+
+
+class Stream(IntEnum):
+    TRAIN = 0
+    TEST = 1
+    TRAIN_NOISE = 2
+    TEST_NOISE = 3
+    LEARNER = 4
+
+
+def point_key(seed: int, n: int, p: int, n1: int, parameters: Mapping[str, float]) -> int:
+    """What a point's draws depend on, and nothing else, hashed to 128 bits."""
+    values = "".join(f" {name}={digits(parameters[name])}" for name in sorted(parameters))
+    text = f"seed={seed} n={n} p={p} n1={n1}{values}"
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:16])
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One trial's sizes and randomness. Samples come class 1 first, in training and in test."""
+
+    key: int
+    trial: int
+    n1: int
+    n2: int
+    n_test: int
+    """Per class."""
+
+    def generator(self, stream: Stream) -> np.random.Generator:
+        seed = np.random.SeedSequence(self.key, spawn_key=(self.trial, stream))
+        return np.random.Generator(np.random.SFC64(seed))

@@ -1,0 +1,43 @@
+"""The few numbers through which the theorem sees the two classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from lssvm_sweep.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Traces:
+    """Of one point or, with leading dimensions on every field, of many. d = mu_2 - mu_1."""
+
+    p: Any
+    trace: Floats
+    """(..., 2): tr C_a"""
+    product: Floats
+    """(..., 2, 2): tr C_a C_b"""
+    mean_distance: Any
+    """|d|^2"""
+    mean_spread: Floats
+    """(..., 2): d' C_a d"""
+
+    @classmethod
+    def stack(cls, points: Sequence[Self]) -> Self:
+        return cls(*(np.array([getattr(t, field.name) for t in points]) for field in fields(cls)))
+
+    def tau(self, c1: Any) -> Any:
+        return 2 * (c1 * self.trace[..., 0] + (1 - c1) * self.trace[..., 1]) / self.p
+
+    @property
+    def trace_difference(self) -> Any:
+        """tr(C_2 - C_1), exactly 0 where the traces differ by rounding alone."""
+        difference = self.trace[..., 1] - self.trace[..., 0]
+        return np.where(np.abs(difference) < 1e-13 * self.trace.sum(-1), 0.0, difference)
+
+    @property
+    def squared_difference(self) -> Any:
+        """tr((C_2 - C_1)^2)"""
+        product = self.product
+        return np.maximum(product[..., 0, 0] - 2 * product[..., 0, 1] + product[..., 1, 1], 0.0)

@@ -1,0 +1,26 @@
+"""The error for bad input, and the means to say where it is and what was meant."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input or a refusal. The message says what was wrong, where, and what to do."""
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put `place` in front of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def suggestion(word: object, valid: Iterable[object]) -> str:
+    """The nearest valid word or, where none is near, all of them."""
+    by_lower_case = {str(choice).lower(): str(choice) for choice in valid}
+    if nearest := get_close_matches(str(word).lower(), by_lower_case, n=1):
+        return f"did you mean {by_lower_case[nearest[0]]!r}?"
+    return f"choose from {', '.join(by_lower_case.values())}" if by_lower_case else "none is known"

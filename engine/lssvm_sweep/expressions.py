@@ -1,0 +1,175 @@
+"""Safe arithmetic, on numbers and arrays. The text is parsed and walked, never executed."""
+
+import ast
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+
+from lssvm_sweep.arrays import Floats
+from lssvm_sweep.errors import InputError, suggestion
+
+MAX_LENGTH = 500
+MAX_DEPTH = 50
+
+Jet = tuple[Any, Any, Any]
+"""A value with its first and second derivatives."""
+
+_CONSTANTS = {"pi": np.pi, "inf": np.inf}
+_OPERATORS: dict[type[ast.AST], np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+}
+_FUNCTIONS: dict[str, np.ufunc] = {
+    "sqrt": np.sqrt,
+    "log": np.log,
+    "exp": np.exp,
+    "abs": np.abs,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+BUILT_IN_NAMES = frozenset(_CONSTANTS) | frozenset(_FUNCTIONS)
+
+
+@dataclass(frozen=True)
+class Expression:
+    """Arithmetic on named values. `text` is canonical: one spelling for one expression."""
+
+    text: str
+    names: frozenset[str]
+    _tree: ast.expr = field(compare=False, repr=False)
+
+    @classmethod
+    def parse(cls, text: str, allowed: Collection[str] | None = ()) -> Self:
+        """Read `text`, which may use the `allowed` names (any name, if None)."""
+        if len(text) > MAX_LENGTH:
+            raise InputError(f"an expression may be at most {MAX_LENGTH} characters long")
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(" ".join(text.replace("^", "**").split()), mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise InputError(f"{text!r} is not a number or an arithmetic expression") from None
+        names = frozenset(_check(tree, text, depth=0))
+        canonical = ast.unparse(tree).replace(" ", "").replace("**", "^")
+        expression = cls(canonical, names, tree)
+        if allowed is not None:
+            expression.require_names(allowed)
+        return expression
+
+    def require_names(self, allowed: Collection[str]) -> None:
+        if unknown := sorted(self.names - set(allowed)):
+            hint = suggestion(unknown[0], allowed) if allowed else "only numbers may be used here"
+            raise InputError(f"unknown name {unknown[0]!r} in {self.text!r}; {hint}")
+
+    def __call__(self, values: Mapping[str, Any]) -> Any:
+        """The value. An undefined result is NaN or inf, for the caller to judge."""
+        with np.errstate(all="ignore"):
+            return _walk(self._tree, values, float, lambda function, *args: function(*args))
+
+    def derivatives(self, name: str, values: Mapping[str, Floats]) -> Jet:
+        """The value and its first two derivatives in `name`, exact to rounding."""
+        jets = {key: (value, float(key == name), 0.0) for key, value in values.items()}
+        with np.errstate(all="ignore"):
+            return _walk(self._tree, jets, lambda c: (np.float64(c), 0.0, 0.0), _chain_rule)
+
+
+def _check(node: ast.expr, text: str, depth: int) -> set[str]:
+    """Refuse all but arithmetic, spell whole numbers alike, and return the names in use."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"an expression may nest at most {MAX_DEPTH} operations")
+    match node:
+        case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
+            if abs(value) > 1e308:
+                raise InputError(f"a number in {text!r} is too large")
+            node.value = int(value) if abs(value) < 1e15 and value == int(value) else float(value)
+            return set()
+        case ast.Name(id=name):
+            return set() if name in _CONSTANTS else {name}
+        case ast.UnaryOp(op=op) if type(op) in _OPERATORS:
+            operands = [node.operand]
+        case ast.BinOp(op=op) if type(op) in _OPERATORS:
+            operands = [node.left, node.right]
+        case ast.Call(func=ast.Name(id=name), args=operands, keywords=[]):
+            if name not in _FUNCTIONS:
+                hint = suggestion(name, _FUNCTIONS)
+                raise InputError(f"unknown function {name!r} in {text!r}; {hint}")
+            unary = _FUNCTIONS[name].nin == 1
+            if not operands or unary != (len(operands) == 1):
+                count = "one argument" if unary else "two or more arguments"
+                raise InputError(f"{name} takes {count}, in {text!r}")
+        case ast.Tuple():
+            raise InputError(f"{text!r} has a comma; write a decimal point, or a list in [ ]")
+        case _:
+            known = " ".join(sorted(BUILT_IN_NAMES))
+            raise InputError(f"{text!r} is not arithmetic; use + - * / ^ and {known}")
+    return set().union(*(_check(operand, text, depth + 1) for operand in operands))
+
+
+def _walk(
+    tree: ast.expr,
+    values: Mapping[str, Any],
+    constant: Callable[[Any], Any],
+    apply: Callable[..., Any],
+) -> Any:
+    def visit(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value=value):
+                return constant(value)
+            case ast.Name(id=name):
+                return constant(_CONSTANTS[name]) if name in _CONSTANTS else values[name]
+            case ast.UnaryOp():
+                return apply(_OPERATORS[type(node.op)], visit(node.operand))
+            case ast.BinOp():
+                return apply(_OPERATORS[type(node.op)], visit(node.left), visit(node.right))
+            case ast.Call(func=ast.Name(id=name), args=[only]):
+                return apply(_FUNCTIONS[name], visit(only))
+            case ast.Call(func=ast.Name(id=name), args=args):
+                return reduce(lambda u, v: apply(_FUNCTIONS[name], u, v), map(visit, args))
+
+    return visit(tree)
+
+
+def _chain_rule(function: np.ufunc, u: Jet, v: Jet = (0.0, 0.0, 0.0)) -> Jet:
+    """`function` of one or two jets."""
+    (u0, u1, u2), (v0, v1, v2) = u, v
+
+    def compose(g0: Any, g1: Any, g2: Any) -> Jet:
+        if not (np.any(u1) or np.any(u2)):
+            return g0, 0.0, 0.0
+        return g0, g1 * u1, g2 * u1**2 + g1 * u2
+
+    match function:
+        case np.add | np.subtract:
+            return function(u0, v0), function(u1, v1), function(u2, v2)
+        case np.negative | np.positive:
+            return function(u0), function(u1), function(u2)
+        case np.multiply:
+            return u0 * v0, u1 * v0 + u0 * v1, u2 * v0 + 2 * u1 * v1 + u0 * v2
+        case np.divide:
+            return _chain_rule(np.multiply, u, _chain_rule(np.power, v, (-1.0, 0.0, 0.0)))
+        case np.power if np.any(v1) or np.any(v2):
+            return _chain_rule(np.exp, _chain_rule(np.multiply, v, _chain_rule(np.log, u)))
+        case np.power:
+            # A zero coefficient wins over an infinite power of u = 0, as in (x - tau)^1.
+            g1 = np.where(v0 == 0, 0.0, v0 * u0 ** (v0 - 1))
+            g2 = np.where(v0 * (v0 - 1) == 0, 0.0, v0 * (v0 - 1) * u0 ** (v0 - 2))
+            return compose(u0**v0, g1, g2)
+        case np.sqrt:
+            return _chain_rule(np.power, u, (0.5, 0.0, 0.0))
+        case np.exp:
+            return compose(np.exp(u0), np.exp(u0), np.exp(u0))
+        case np.log:
+            return compose(np.log(u0), 1 / u0, -1 / u0**2)
+        case np.abs:
+            return compose(np.abs(u0), np.where(u0 == 0, np.nan, np.sign(u0)), 0.0)
+        case _:
+            first = function(u0, v0) == u0
+            return function(u0, v0), np.where(first, u1, v1), np.where(first, u2, v2)

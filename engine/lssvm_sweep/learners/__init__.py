@@ -1,0 +1,1 @@
+"""The LS-SVM and the other classifiers. NumPy in, NumPy out."""

@@ -1,0 +1,44 @@
+"""One point of a study's grid."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from lssvm_sweep.data.streams import Draw, point_key
+from lssvm_sweep.specs import digits
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A value of each of `n`, `ratio` (or `p`), `c1` and the parameters, with the sizes they give."""
+
+    labels: Mapping[str, float]
+    """By dimension, in the dataset's order."""
+    parameters: Mapping[str, float]
+    seed: int
+    n: int
+    p: int
+    n1: int
+    n_test: int
+    trials: int
+
+    @property
+    def c1(self) -> float:
+        """As realised."""
+        return self.n1 / self.n
+
+    @property
+    def offset(self) -> float:
+        """c2 - c1, as realised."""
+        return (self.n - 2 * self.n1) / self.n
+
+    @property
+    def names(self) -> dict[str, float]:
+        """What an expression may use."""
+        return {"n": float(self.n), "p": float(self.p), **self.parameters}
+
+    def draw(self, trial: int) -> Draw:
+        key = point_key(self.seed, self.n, self.p, self.n1, self.parameters)
+        return Draw(key, trial, self.n1, self.n - self.n1, self.n_test)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} = {digits(value)}" for name, value in self.labels.items())

@@ -1,0 +1,1 @@
+"""Predictions of the mean, variance and error of h. NumPy in, NumPy out."""

@@ -1,0 +1,61 @@
+"""The theorem of Liao and Couillet, broadcast over points, kernels and gammas."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from lssvm_sweep.arrays import Floats, Ints
+from lssvm_sweep.data.traces import Traces
+from lssvm_sweep.kernels import Kernel
+
+SIGNS = np.array([-1.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Theorem:
+    h_mean: Floats
+    """(point, kernel, gamma, cls): E_a - (c2 - c1)"""
+    var: Floats
+    """(point, kernel, gamma, cls): Var_a"""
+    error: Floats
+    """(point, kernel, gamma, cls): the error at g = c2 - c1; NaN where Var_a is 0"""
+    D: Floats
+    """(point, kernel)"""
+    V1: Floats
+    """(point, kernel, cls), as are V2 and V3"""
+    V2: Floats
+    V3: Floats
+
+
+def gaussian_error(h_mean: Floats, var: Floats) -> Floats:
+    """(..., cls): the share of N(h_mean, var) on the wrong side of 0; NaN unless var > 0."""
+    return ndtr(-SIGNS * h_mean / np.sqrt(np.where(var > 0, var, np.nan)))
+
+
+def theorem(traces: Traces, n: Ints, n1: Ints, kernels: Sequence[Kernel], gamma: Floats) -> Theorem:
+    """`traces`, `n` and `n1` have one leading dimension, the points."""
+    c = np.stack([n1, n - n1], axis=-1) / n[:, None]
+    tau = traces.tau(c[:, 0])
+    f1, f2 = np.stack([np.broadcast_arrays(tau, *k.derivatives(tau))[2:] for k in kernels], -1)
+
+    # Dimensions are (point, kernel, cls) from here on.
+    f1, f2, p = f1[..., None], f2[..., None], traces.p.astype(float)[:, None, None]
+    gap2 = traces.trace_difference[:, None, None] ** 2
+    D = (
+        -2 * f1 / p * traces.mean_distance[:, None, None]
+        + f2 / p**2 * gap2
+        + 2 * f2 / p**2 * traces.squared_difference[:, None, None]
+    )
+    V1 = f2**2 / p**4 * gap2 * np.einsum("iaa->ia", traces.product)[:, None]
+    V2 = 2 * f1**2 / p**2 * traces.mean_spread[:, None]
+    V3 = 2 * f1**2 / p**2 * np.einsum("iab,ib->ia", traces.product, 1 / (n[:, None] * c))[:, None]
+
+    c1c2 = c.prod(-1)[:, None, None]
+    h_mean = 2 * SIGNS * c[:, None, ::-1] * c1c2 * D
+    var = 8 * c1c2**2 * (V1 + V2 + V3)
+    # Gamma scales h, so it leaves the error alone.
+    error = gaussian_error(h_mean, var)[:, :, None].repeat(len(gamma), axis=2)
+    g = gamma[:, None]
+    return Theorem(g * h_mean[:, :, None], g**2 * var[:, :, None], error, D[..., 0], V1, V2, V3)

@@ -1,0 +1,1 @@
+"""One block of trials: a pure function from a point to arrays."""
