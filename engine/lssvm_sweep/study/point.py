@@ -9,7 +9,7 @@ from lssvm_sweep.specs import digits
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """A value of each of `n`, `ratio` (or `p`), `c1` and the parameters, with the sizes they give."""
+    """One choice of `n`, `ratio` (or `p`), `c1` and the parameters, with the sizes it gives."""
 
     labels: Mapping[str, float]
     """By dimension, in the dataset's order."""
