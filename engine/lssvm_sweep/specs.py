@@ -5,9 +5,9 @@ import math
 from numbers import Real
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from lssvm_sweep.errors import InputError
+from lssvm_sweep.errors import InputError, suggestion
 from lssvm_sweep.expressions import Expression
 
 
@@ -56,6 +56,16 @@ class Frozen(BaseModel):
     """An immutable value, checked when it is made. Unknown keys are refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        if isinstance(table, dict) and cls.model_config["extra"] == "forbid":
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in table:
+                if key not in known:
+                    raise InputError(f"unknown key {key!r}; {suggestion(key, known)}")
+        return table
 
 
 class Spec(Frozen):

@@ -34,6 +34,7 @@ def gaussian_error(h_mean: Floats, var: Floats) -> Floats:
     return ndtr(-SIGNS * h_mean / np.sqrt(np.where(var > 0, var, np.nan)))
 
 
+@np.errstate(all="ignore")
 def theorem(traces: Traces, n: Ints, n1: Ints, kernels: Sequence[Kernel], gamma: Floats) -> Theorem:
     """`traces`, `n` and `n1` have one leading dimension, the points."""
     c = np.stack([n1, n - n1], axis=-1) / n[:, None]

@@ -1,0 +1,63 @@
+"""The root `zarr.json`: the one record of a store's shape, and the commit point of any change."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Self
+
+from lssvm_sweep.errors import InputError
+from lssvm_sweep.store.location import Location
+
+FORMAT_VERSION = 1
+METADATA = "zarr.json"
+
+
+@dataclass(frozen=True)
+class Root:
+    attributes: dict[str, Any]
+    arrays: dict[str, dict[str, Any]]
+    """Each array's Zarr metadata, by name."""
+
+    @classmethod
+    def find(cls, location: Location) -> Self | None:
+        """None if the location is free. One that holds something else is refused."""
+        content = location.read(METADATA)
+        if content is None and location.is_empty():
+            return None
+        try:
+            document = json.loads(content or "{}")
+            attributes = document.get("attributes", {})
+        except (ValueError, AttributeError):
+            raise InputError(f"{location}: {METADATA} is damaged; restore it from a copy") from None
+        if not {"format_version", "sampler_version", "runs"} <= attributes.keys():
+            raise InputError(f"{location} holds something that is not an lssvm-sweep store")
+        if attributes["format_version"] != FORMAT_VERSION:
+            raise InputError(
+                f"{location} has format {attributes['format_version']}, and this release reads "
+                f"format {FORMAT_VERSION}; upgrade lssvm-sweep"
+            )
+        if not document.get("consolidated_metadata"):
+            raise InputError(
+                f"{location}: another program has erased the consolidated metadata; "
+                "restore it with zarr.consolidate_metadata"
+            )
+        return cls(attributes, document["consolidated_metadata"]["metadata"])
+
+    @classmethod
+    def read(cls, location: Location) -> Self:
+        if (root := cls.find(location)) is None:
+            raise InputError(f"there is no store at {location}")
+        return root
+
+    def write(self, location: Location) -> None:
+        consolidated = {"kind": "inline", "must_understand": False, "metadata": self.arrays}
+        document = {
+            "zarr_format": 3,
+            "node_type": "group",
+            "attributes": self.attributes,
+            "consolidated_metadata": consolidated,
+        }
+        location.write(METADATA, encode(document))
+
+
+def encode(document: dict[str, Any]) -> bytes:
+    return json.dumps(document, allow_nan=False, indent=1).encode()

@@ -1,0 +1,133 @@
+"""Finding and reading a study file, and changing its keys from outside."""
+
+import codecs
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lssvm_sweep.errors import InputError, suggestion
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 10
+
+Document = dict[str, Any]
+
+_DISPLACED = {
+    "grid.p": ["grid.ratio"],
+    "grid.ratio": ["grid.p"],
+    "data.file": ["data.source"],
+    "data.source": ["data.file", "data.labels"],
+}
+
+
+def shipped() -> dict[str, Path]:
+    """The shipped studies by name: inside the package in a wheel, at the top of a checkout."""
+    package = Path(__file__).parents[1]
+    folder = package / "sweeps" if (package / "sweeps").is_dir() else package.parents[1] / "sweeps"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def find(study: str | Path) -> Path:
+    path = Path(study).expanduser()
+    try:
+        if path.is_file():
+            return path
+    except OSError as error:
+        raise InputError(f"{study}: {error.strerror}") from None
+    studies = shipped()
+    if str(study) in studies:
+        return studies[str(study)]
+    if path.is_dir():
+        raise InputError(f"{study} is a folder; give a study file or a shipped study's name")
+    nearby = [*studies, *path.parent.glob("*.toml")]
+    raise InputError(f"no study file or shipped study {str(study)!r}; {suggestion(study, nearby)}")
+
+
+def read(path: Path) -> Document:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: a study file may hold at most {MAX_BYTES // 2**20} MiB")
+        text = _decode(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    try:
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except RecursionError:
+        raise InputError(f"{path}: a study may nest at most {MAX_DEPTH} levels") from None
+    except ValueError as error:
+        hint = 'text and expressions such as "1/3" need straight quotes, and decimals a point'
+        raise InputError(f"{path} is not valid TOML: {error}; {hint}") from None
+
+
+def _decode(raw: bytes) -> str:
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return raw.decode("utf-16", errors="replace")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy in TOML's own types, of what may hold arrays, tuples, ranges and paths."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"a study may nest at most {MAX_DEPTH} levels")
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(k): plain(v, depth + 1) for k, v in value.items() if v is not None}
+    if isinstance(value, list | tuple | range):
+        if len(value) > MAX_BYTES:
+            raise InputError(f"a list in a study may hold at most {MAX_BYTES:,} values")
+        return [plain(item, depth + 1) for item in value]
+    return str(value) if isinstance(value, Path) else value
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """`KEY=VALUE`, as typed. What is not TOML is a string; nothing is None."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals):
+        raise InputError(f"--set {text}: expected KEY=VALUE, such as trials=20")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"] if value else None
+    except (ValueError, RecursionError):
+        return key, value
+
+
+def override(document: Document, overrides: Mapping[str, Any]) -> Document:
+    """A copy with each dotted key's whole value replaced, or removed by None."""
+    document = plain(document)
+    for key, value in overrides.items():
+        *tables, last = key.split(".")
+        table = _table(document, tables, create=value is not None)
+        if value is None:
+            if last not in table:
+                raise InputError(f"{key}: the study has no such key; {suggestion(last, table)}")
+            del table[last]
+            continue
+        table[last] = _from_working_directory(last, plain(value))
+        for displaced in _DISPLACED.get(key, []):
+            if displaced not in overrides:
+                table.pop(displaced.rpartition(".")[2], None)
+    return document
+
+
+def _table(document: Document, names: list[str], create: bool) -> Document:
+    table = document
+    for depth, name in enumerate(names, 1):
+        table = table.setdefault(name, {}) if create else table.get(name, {})
+        if not isinstance(table, dict):
+            raise InputError(f"{'.'.join(names[:depth])} is not a table; set its whole value")
+    return table
+
+
+def _from_working_directory(key: str, value: Any) -> Any:
+    """Make paths absolute. `labels` is a path only if it exists: it may name a column."""
+    if isinstance(value, dict):
+        return {inner: _from_working_directory(inner, item) for inner, item in value.items()}
+    if key in ("file", "labels") and isinstance(value, str):
+        path = Path(value).expanduser()
+        if key == "file" or path.is_file():
+            return str(path.absolute())
+    return value

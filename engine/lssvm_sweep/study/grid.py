@@ -1,0 +1,184 @@
+"""The axes of a study, or of a store: the union of its studies."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from lssvm_sweep.arrays import Array, Ints
+from lssvm_sweep.errors import InputError, located
+from lssvm_sweep.kernels import AnyKernel, Kernel
+from lssvm_sweep.learners.classifiers import AnyClassifier, Classifier
+from lssvm_sweep.specs import Frozen, Spec, digits
+from lssvm_sweep.study.axes import distinct, labelled, numeric_axis, spec_axis
+from lssvm_sweep.study.names import check_parameter_name
+
+MAX_POINTS = 100_000
+MAX_CELLS = 10_000_000
+MAX_SIZE = 10_000_000
+"""Of n and of p."""
+
+_KERNEL: TypeAdapter[Kernel] = TypeAdapter(AnyKernel)
+_CLASSIFIER: TypeAdapter[Classifier] = TypeAdapter(AnyClassifier)
+
+
+class GridSection(Frozen):
+    """`[grid]`, with its values as written."""
+
+    n: Any
+    ratio: Any = None
+    p: Any = None
+    c1: Any = 0.5
+    gamma: Any = None
+    kernel: Any = None
+    classifier: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    axes: Mapping[str, tuple[float, ...]]
+    """The point's dimensions, in order: n, ratio or p, c1, the parameters."""
+    gammas: tuple[float, ...]
+    kernels: Mapping[str, Kernel]
+    classifiers: Mapping[str, Classifier]
+
+    def __post_init__(self) -> None:
+        points = math.prod(self.shape(self.axes))
+        cells = points * (len(self.kernels) * len(self.gammas) + len(self.classifiers))
+        if points > MAX_POINTS or cells > MAX_CELLS:
+            raise InputError(
+                f"grid: {points:,} points and {cells:,} cells are too many to hold in memory; "
+                f"the limits are {MAX_POINTS:,} points and {MAX_CELLS:,} cells to a store"
+            )
+
+    @classmethod
+    def of(cls, section: GridSection, parameters: Mapping[str, Any], p: int | None) -> Self:
+        """`p` is the dimension of the real data, if any."""
+        axes = {"n": _axis(section, "n", 1, MAX_SIZE + 1), **_dimension_axis(section, p)}
+        axes["c1"] = _axis(section, "c1", 0, 1)
+        for name in sorted(parameters):
+            with located(f"parameters.{name}"):
+                check_parameter_name(name)
+                if name.lower() in map(str.lower, axes):
+                    raise InputError("another parameter differs from this one by case alone")
+            axes[name] = numeric_axis(parameters[name], f"parameters.{name}")
+
+        gammas: tuple[float, ...] = ()
+        kernels, classifiers = {}, {}
+        if section.kernel is not None:
+            kernels = spec_axis(section.kernel, "grid.kernel", _KERNEL)
+            gammas = (1.0,) if section.gamma is None else _axis(section, "gamma", 0, math.inf)
+        elif section.gamma is not None or section.classifier is None:
+            example = '{ family = "gaussian", sigma2 = 1 }'
+            raise InputError(f"grid.kernel: the LS-SVM needs a kernel, such as {example}")
+        if section.classifier is not None:
+            classifiers = spec_axis(section.classifier, "grid.classifier", _CLASSIFIER)
+        return cls(axes, gammas, kernels, classifiers)
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(self.axes)[3:]
+
+    @cached_property
+    def members(self) -> dict[str, tuple[Any, ...]]:
+        """The numbers or specs along every dimension, the cells' too."""
+        return {
+            **self.axes,
+            "kernel": tuple(self.kernels.values()),
+            "gamma": self.gammas,
+            "classifier": tuple(self.classifiers.values()),
+        }
+
+    def shape(self, dims: Iterable[str]) -> tuple[int, ...]:
+        return tuple(len(self.members[dim]) for dim in dims)
+
+    def labels(self, dim: str) -> Array:
+        """The dimension's coordinate."""
+        if dim in ("kernel", "classifier"):
+            return np.array(list(self.kernels if dim == "kernel" else self.classifiers), object)
+        return np.array(self.members[dim], np.int64 if dim in ("n", "p") else np.float64)
+
+    def point_labels(self) -> Iterator[dict[str, float]]:
+        """Of every point, in the order of a flattened array."""
+        return (dict(zip(self.axes, v, strict=True)) for v in product(*self.axes.values()))
+
+    @cached_property
+    def _positions(self) -> dict[str, dict[str, int]]:
+        return {
+            dim: {_identity(member): i for i, member in enumerate(members)}
+            for dim, members in self.members.items()
+        }
+
+    def positions(self, dim: str, members: Iterable[float | Spec]) -> Ints:
+        """Where along `dim` each of `members` is; -1 if it is not."""
+        return np.array([self._positions[dim].get(_identity(m), -1) for m in members], int)
+
+    def union(self, other: Self) -> Self:
+        """What both hold, under this grid's labels where they overlap."""
+        return type(self)(
+            {dim: distinct(values + other.axes[dim]) for dim, values in self.axes.items()},
+            distinct(self.gammas + other.gammas),
+            labelled([*self.kernels.items(), *other.kernels.items()], "grid.kernel"),
+            labelled([*self.classifiers.items(), *other.classifiers.items()], "grid.classifier"),
+        )
+
+    def within(self, whole: Self) -> Self:
+        """This grid, with the very values, labels and order that `whole` has for it."""
+
+        def pick(dim: str, items: Iterable[Any]) -> tuple[Any, ...]:
+            chosen = set(whole.positions(dim, self.members[dim]).tolist())
+            return tuple(item for i, item in enumerate(items) if i in chosen)
+
+        return type(self)(
+            {dim: pick(dim, values) for dim, values in whole.axes.items()},
+            pick("gamma", whole.gammas),
+            dict(pick("kernel", whole.kernels.items())),
+            dict(pick("classifier", whole.classifiers.items())),
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        """In strict JSON, with lists wherever order matters."""
+        return {
+            "axes": [[dim, [repr(v) for v in values]] for dim, values in self.axes.items()],
+            "gamma": list(self.gammas),
+            "kernel": [[label, spec.as_dict()] for label, spec in self.kernels.items()],
+            "classifier": [[label, spec.as_dict()] for label, spec in self.classifiers.items()],
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(
+            {d: tuple(map(int if d in ("n", "p") else float, v)) for d, v in stored["axes"]},
+            tuple(stored["gamma"]),
+            {label: _KERNEL.validate_python(spec) for label, spec in stored["kernel"]},
+            {label: _CLASSIFIER.validate_python(spec) for label, spec in stored["classifier"]},
+        )
+
+
+def _identity(member: float | Spec) -> str:
+    return member.label if isinstance(member, Spec) else digits(member)
+
+
+def _axis(section: GridSection, key: str, above: float, below: float) -> tuple[float, ...]:
+    values = numeric_axis(getattr(section, key), f"grid.{key}", sizes=key in ("n", "p"))
+    for value in values:
+        if not above < value < below:
+            upper = "finite" if below == math.inf else f"below {below:,}"
+            raise InputError(f"grid.{key}: {digits(value)} must be above {above} and {upper}")
+    return values
+
+
+def _dimension_axis(section: GridSection, p: int | None) -> dict[str, tuple[float, ...]]:
+    given = [key for key in ("ratio", "p") if getattr(section, key) is not None]
+    if p is not None:
+        if given:
+            raise InputError(f"grid.{given[0]}: the data fixes p at {p}; remove this key")
+        return {"p": (p,)}
+    if len(given) != 1:
+        raise InputError("grid: give either ratio (which is p/n) or p, and not both")
+    return {given[0]: _axis(section, given[0], 0, MAX_SIZE + 1)}

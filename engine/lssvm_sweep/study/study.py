@@ -1,0 +1,184 @@
+"""A study, read and checked in full."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, TypeAdapter
+
+from lssvm_sweep.errors import InputError, located
+from lssvm_sweep.expressions import Expression
+from lssvm_sweep.kernels import Kernel
+from lssvm_sweep.learners.classifiers import Classifier
+from lssvm_sweep.specs import Frozen, Positive, digits, whole
+from lssvm_sweep.study import document
+from lssvm_sweep.study.axes import round_half_up
+from lssvm_sweep.study.classes import ClassSection, GaussianClasses
+from lssvm_sweep.study.formulas import Formula, finite_value, formula
+from lssvm_sweep.study.grid import MAX_SIZE, Grid, GridSection
+from lssvm_sweep.study.point import Point
+from lssvm_sweep.study.real_data import DataSection, RealData
+from lssvm_sweep.study.validation import validate
+
+MAX_TRIALS = 10_000_000
+MAX_TEST_POINTS = 1_000_000
+
+Population = GaussianClasses | RealData
+"""What gives the model at each point."""
+
+_Natural = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(whole)]
+
+
+class Settings(Frozen):
+    """The keys of a study file."""
+
+    title: str = ""
+    seed: _Natural = 0
+    trials: Formula = formula(100)
+    target_se: Positive | None = None
+    n_test: Formula = formula(256)
+    keep_scores: _Natural = 20
+    precision: Literal["float64", "float32"] = "float64"
+    grid: GridSection
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    class1: ClassSection = ClassSection()
+    class2: ClassSection = ClassSection()
+    data: DataSection | None = None
+
+
+_SETTINGS = TypeAdapter(Settings)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """What to simulate. `load`, `from_dict`, `name` and `title` are public; the rest is not."""
+
+    name: str
+    written: Mapping[str, Any] = field(repr=False)
+    """The keys as given, in strict JSON."""
+    settings: Settings = field(repr=False)
+    grid: Grid = field(repr=False)
+    population: Population = field(repr=False)
+
+    @classmethod
+    def load(cls, study: str | Path, overrides: Mapping[str, Any] | None = None) -> Self:
+        """Read a TOML file, or a shipped study by its name.
+
+        `overrides` replaces the values of dotted keys, as `--set` does; None removes a key.
+        """
+        path = document.find(study)
+        keys = document.override(document.read(path), overrides or {})
+        return cls._checked(path.stem, keys, path.absolute().parent)
+
+    @classmethod
+    def from_dict(cls, keys: Mapping[str, Any]) -> Self:
+        """From the keys of a study file. Paths are relative to the working directory."""
+        return cls._checked("study", document.plain(keys), Path.cwd())
+
+    @classmethod
+    def _checked(cls, name: str, keys: document.Document, base: Path) -> Self:
+        settings = validate(_SETTINGS, keys)
+        population = _population(settings, base)
+        p = population.p if isinstance(population, RealData) else None
+        grid = Grid.of(settings.grid, settings.parameters, p)
+        written = json.loads(json.dumps(keys), parse_constant=lambda text: str(float(text)))
+        study = cls(name, written, settings, grid, population)
+        for point in study.points:
+            population.at(point)
+            for label, classifier in grid.classifiers.items():
+                with located(f"grid.classifier: {label} at {point}"):
+                    classifier.check(point.n1, point.n - point.n1, point.p)
+        if unused := sorted(set(grid.parameters) - population.names):
+            raise InputError(f"parameters.{unused[0]}: no expression uses it; use it or remove it")
+        return study
+
+    @property
+    def title(self) -> str:
+        return self.settings.title
+
+    @property
+    def kernels(self) -> Mapping[str, Kernel]:
+        return self.grid.kernels
+
+    @property
+    def gammas(self) -> tuple[float, ...]:
+        return self.grid.gammas
+
+    @property
+    def classifiers(self) -> Mapping[str, Classifier]:
+        return self.grid.classifiers
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The keys that may not change between the runs of one store, in strict JSON."""
+        fixed = self.population.identity
+        return {
+            "seed": self.settings.seed,
+            "n_test": self.settings.n_test.text,
+            "keep_scores": self.settings.keep_scores,
+            "precision": self.settings.precision,
+            "parameters": self.grid.parameters,
+            **({"data": fixed} if isinstance(self.population, RealData) else fixed),
+            "grid": list(self.grid.axes)[:3],
+        }
+
+    @cached_property
+    def points(self) -> list[Point]:
+        return [self.point(labels) for labels in self.grid.point_labels()]
+
+    def point(self, labels: Mapping[str, float]) -> Point:
+        n = int(labels["n"])
+        p = int(labels["p"]) if "p" in labels else share(n, labels["ratio"])
+        n1 = share(n, labels["c1"])
+        if not 1 <= p <= MAX_SIZE:
+            raise InputError(
+                f"grid.ratio: {digits(labels['ratio'])} gives p = {p:,} at n = {n}; "
+                f"p must be from 1 to {MAX_SIZE:,}"
+            )
+        if n1 in (0, n):
+            bound = f"at least {digits(0.5 / n)}" if n1 == 0 else f"less than {digits(1 - 0.5 / n)}"
+            raise InputError(
+                f"grid.c1: {digits(labels['c1'])} leaves class {2 if n1 else 1} empty "
+                f"at n = {n}; use {bound}"
+            )
+        return Point(
+            labels=labels,
+            parameters={name: labels[name] for name in self.grid.parameters},
+            seed=self.settings.seed,
+            n=n,
+            p=p,
+            n1=n1,
+            n_test=n_test_at(self.settings.n_test, n),
+            trials=_count("trials", self.settings.trials, n, 1, MAX_TRIALS),
+        )
+
+
+def share(n: float, fraction: float) -> int:
+    """p from the ratio, or n1 from c1."""
+    return round_half_up(n * fraction)
+
+
+def n_test_at(n_test: Expression, n: int) -> int:
+    return _count("n_test", n_test, n, 2, MAX_TEST_POINTS)
+
+
+def _count(key: str, expression: Expression, n: int, least: int, most: int) -> int:
+    with located(key):
+        # Rounded up, but not for rounding's sake: 0.1 * 30 is just above 3.
+        count = math.ceil(float(digits(finite_value(expression, {"n": float(n)}))))
+        if not least <= count <= most:
+            at = f" at n = {n}" if expression.names else ""
+            raise InputError(f"it is {digits(count)}{at}; use from {least} to {most:,}")
+    return count
+
+
+def _population(settings: Settings, base: Path) -> Population:
+    if settings.data is None:
+        return GaussianClasses.load((settings.class1, settings.class2), base)
+    if classes := sorted(settings.model_fields_set & {"class1", "class2"}):
+        raise InputError(f"{classes[0]}: [data] takes the place of the classes; remove one of them")
+    return settings.data.load(base)

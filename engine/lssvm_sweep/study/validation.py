@@ -1,0 +1,48 @@
+"""Pydantic's findings, reworded as one message with its place in the study."""
+
+import re
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from lssvm_sweep.errors import InputError, suggestion
+
+T = TypeVar("T")
+
+
+def validate(adapter: TypeAdapter[T], value: Any, place: str = "") -> T:
+    try:
+        return adapter.validate_python(value)
+    except ValidationError as error:
+        finding = error.errors()[0]
+    place = _place(place, value, finding["loc"], missing=finding["type"] == "missing")
+    reason = _reason(dict(finding))
+    raise InputError(f"{place}: {reason}" if place else reason)
+
+
+def _place(place: str, value: Any, steps: tuple[int | str, ...], missing: bool) -> str:
+    """Follow `steps` into `value`, passing over those that name a member of a union."""
+    for step in steps:
+        if isinstance(value, dict) and (step in value or (missing and step == steps[-1])):
+            place, value = f"{place}.{step}".lstrip("."), value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            place, value = f"{place}[{step}]", value[step]
+    return place
+
+
+def _reason(finding: dict[str, Any]) -> str:
+    context, given = finding.get("ctx", {}), finding["input"]
+    match finding["type"]:
+        case "value_error":
+            return str(context["error"])
+        case "missing":
+            return "this key is required"
+        case "union_tag_not_found":
+            return f"the key {context['discriminator']} is required"
+        case "union_tag_invalid":
+            hint = suggestion(context["tag"], re.findall("'(.*?)'", context["expected_tags"]))
+            return f"unknown {context['discriminator'][1:-1]} {context['tag']!r}; {hint}"
+        case "model_type" | "model_attributes_type" | "dict_type":
+            return f"expected a table, not {given!r:.80}"
+        case _:
+            return f"{finding['msg'].replace('Input should', 'must')}, not {given!r:.80}"
