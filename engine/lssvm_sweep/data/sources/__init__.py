@@ -1,0 +1,1 @@
+"""Reading samples, labels and matrices from users' files and from scikit-learn."""
