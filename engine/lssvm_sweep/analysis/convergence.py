@@ -1,0 +1,80 @@
+"""Does each gap vanish as n grows, and how fast?"""
+
+import numpy as np
+import xarray as xr
+from scipy.stats import false_discovery_control
+
+from lssvm_sweep.analysis.comparison import compare
+from lssvm_sweep.analysis.fits import MIN_SIZES, fit_limit, fit_rate
+from lssvm_sweep.analysis.selections import labelled, prepared, variable
+from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.errors import InputError
+
+FALSE_DISCOVERY_RATE = 0.05
+
+
+def convergence(ds: xr.Dataset, theory: Theory = "asymptotic") -> xr.Dataset:
+    """The limit and the rate of each of `compare`'s gaps along n.
+
+    Each variable is (point without n..., kernel, gamma, cls, quantity):
+
+    - `limit`, `limit_se`, `chi2`, `dof`, `fit_a`, `fit_b`: gap = limit + fit_a/sqrt(n) + fit_b/n.
+      They are NaN where fewer than three sizes have a gap.
+    - `p_value` tests limit = 0, adjusted for all the limits of this result (Benjamini-Hochberg).
+      `consistent` is p_value > 0.05, so it is also False where there is no limit to test.
+    - `rate`, `rate_low`, `rate_high`, `fit_amplitude`, `fit_from`: gap = fit_amplitude n^-rate
+      for n >= fit_from, with a 95% interval. They are NaN where the rate is not identifiable.
+    """
+    ds = prepared(ds)
+    variable(ds, "status")
+    check_sizes(ds)
+    return convergence_of(compare(ds, theory))
+
+
+def convergence_of(comparison: xr.Dataset) -> xr.Dataset:
+    """`convergence` from a result of `compare`, without reading the store again."""
+    check_sizes(comparison)
+    comparison = comparison.drop_duplicates("n").sortby("n").transpose(..., "n")
+    gap, se, trials = (comparison[name] for name in ("gap", "gap_se", "trials"))
+    # With no mistakes at all an error's se is 0; it is no better known than with one mistake.
+    least = (1 / (comparison["n_test"] * trials.where(trials > 0))).where(
+        gap.quantity == "error", 0
+    )
+    se = se.where(se != 0, least).transpose(*gap.dims)
+
+    n = comparison["n"].values.astype(float)
+    series = [values.values.reshape(-1, len(n)) for values in (gap, se, trials)]
+    fields = fit_limit(n, *series)._asdict() | fit_rate(n, *series)._asdict()
+    p_value = fields["p_value"]
+    tested = np.isfinite(p_value)
+    p_value[tested] = false_discovery_control(p_value[tested])
+    fields["consistent"] = p_value > FALSE_DISCOVERY_RATE
+    result = {
+        name: xr.Variable(gap.dims[:-1], values.reshape(gap.shape[:-1]))
+        for name, values in fields.items()
+    }
+    return labelled(result, comparison, **comparison.attrs)
+
+
+def fitted_gaps(fit: xr.Dataset, n: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+    """The two curves of a result of `convergence` at any sizes: the limit's, and the rate's.
+
+    The power law is NaN below the sizes that it was fitted on.
+    """
+    series = fit["limit"] + fit["fit_a"] / n**0.5 + fit["fit_b"] / n
+    return series, (fit["fit_amplitude"] * n ** -fit["rate"]).where(n >= fit["fit_from"])
+
+
+def check_sizes(ds: xr.Dataset) -> None:
+    """Refuse a store, or a result of `compare`, that cannot show convergence."""
+    sizes = np.unique(variable(ds, "n").values).tolist()
+    if len(sizes) < MIN_SIZES:
+        raise InputError(
+            f"convergence needs at least {MIN_SIZES} sizes, and there is only n = {sizes}; "
+            "add values to grid.n (five, each twice the last, work well)"
+        )
+    if "n" not in variable(ds, "p").dims:
+        raise InputError(
+            "convergence needs p to grow with n, and here p is fixed; "
+            "the theory is a limit at constant p/n, so sweep grid.ratio on a Gaussian model"
+        )

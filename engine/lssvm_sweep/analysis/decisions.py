@@ -1,0 +1,103 @@
+"""A learner with a threshold and class weights: its mistakes in each trial, and in theory."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import xarray as xr
+
+from lssvm_sweep.analysis.scores import kept_trials, share_above
+from lssvm_sweep.analysis.selections import check_choice, variable
+from lssvm_sweep.analysis.streaming import Variables
+from lssvm_sweep.analysis.theories import Theory, check_theory, prediction
+from lssvm_sweep.analysis.thresholds import best_cut, total_error
+from lssvm_sweep.errors import InputError
+from lssvm_sweep.trials.block import DONE
+
+Weights = Literal["prior", "balanced"]
+Source = Literal["error", "error_at_zero", "scores"]
+"""Where the store holds the LS-SVM's mistakes: counted at two thresholds, or as scores."""
+
+_IS_CLASS_1 = xr.Variable("cls", [True, False])
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    ds: xr.Dataset
+    """With both classes, in order."""
+    weight: xr.Variable
+    """(..., cls)"""
+    predicted: xr.Variable
+    """The theory's total error."""
+    cut: xr.Variable | None
+    """The value of h above which the LS-SVM predicts class 2; None for a classifier."""
+
+    def is_known_from(self, source: Source) -> xr.Variable:
+        """The cells and thresholds for which `source` will do."""
+        if self.cut is None or source == "scores":
+            return xr.Variable((), True)
+        return self.cut == (0 if source == "error" else -variable(self.ds, "offset"))
+
+    def inputs(self, source: Source) -> Variables:
+        """What `trial_error` needs, over the same trials for any decision of one selection."""
+        ds = kept_trials(self.ds) if source == "scores" else self.ds
+        if self.cut is None:
+            inputs = {name: variable(ds, f"classifier_{name}") for name in ("error", "status")}
+        elif source == "scores":
+            inputs = {name: variable(ds, name) for name in ("scores", "h_mean", "h_var", "status")}
+            inputs["cut"] = self.cut
+        else:
+            inputs = {"error": variable(ds, source), "status": variable(ds, "status")}
+        return {**inputs, "weight": self.weight}
+
+
+def trial_error(part: Variables) -> xr.Variable:
+    """Each trial's total error. The classes share a training set, so they are joined here."""
+    if "scores" in part:
+        above = share_above(part)
+        error = above.where(_IS_CLASS_1, 1 - above)
+    else:
+        error = part["error"]
+    one, two = (error.isel(cls=a) * part["weight"].isel(cls=a) for a in (0, 1))
+    return (one + two).where(part["status"] == DONE)
+
+
+def classifier_decision(ds: xr.Dataset, weights: Weights, theory: Theory) -> Decision:
+    """No theory covers the other classifiers."""
+    check_theory(theory)
+    if "classifier_status" not in ds:
+        raise InputError("this store has no classifiers; list some under grid.classifier")
+    ds = _both_classes(ds)
+    return Decision(ds, _weight(ds, weights), xr.Variable((), np.nan), None)
+
+
+def lssvm_decision(
+    ds: xr.Dataset, cut: xr.Variable | Literal["optimal"], weights: Weights, theory: Theory
+) -> Decision:
+    ds = _both_classes(ds)
+    weight, predicted = _weight(ds, weights), prediction(ds, theory)
+    classes = (predicted["h_mean"], predicted["var"], weight)
+    at: xr.Variable = (
+        xr.apply_ufunc(best_cut, *classes, input_core_dims=[["cls"]] * 3)
+        if isinstance(cut, str)
+        else cut
+    )
+    gaussian = xr.apply_ufunc(total_error, *classes, at, input_core_dims=[["cls"]] * 3 + [[]])
+    stored = (predicted["error"] * weight).sum("cls", skipna=False)
+    return Decision(ds, weight, gaussian.where(at != 0, stored), at)
+
+
+def _both_classes(ds: xr.Dataset) -> xr.Dataset:
+    if ds.sizes.get("cls") != 2 or set(ds["cls"].values) != {1, 2}:
+        raise InputError(
+            "a total error rate needs both classes, so do not select `cls`; "
+            "compare gives the LS-SVM's error class by class"
+        )
+    return ds if ds["cls"].values[0] == 1 else ds.sel(cls=[1, 2])
+
+
+def _weight(ds: xr.Dataset, weights: Weights) -> xr.Variable:
+    check_choice("weights", weights, ("prior", "balanced"))
+    if weights == "balanced":
+        return xr.Variable("cls", [0.5, 0.5])
+    return (1 + variable(ds, "offset") * xr.Variable("cls", [-1, 1])) / 2

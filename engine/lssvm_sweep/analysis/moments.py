@@ -1,0 +1,51 @@
+"""How far from Gaussian the decision function is."""
+
+import numpy as np
+import xarray as xr
+
+from lssvm_sweep.analysis.scores import kept_trials
+from lssvm_sweep.analysis.selections import labelled, prepared
+from lssvm_sweep.analysis.streaming import Variables, by_points, over_trials
+from lssvm_sweep.arrays import Floats
+from lssvm_sweep.trials.block import DONE
+
+
+def moments(ds: xr.Dataset) -> xr.Dataset:
+    """The skewness and excess kurtosis of h over a class's test points, from the kept scores.
+
+    Returns `simulated`, `se`, `theory` and `trials`, each (point..., kernel, gamma, cls, quantity),
+    with `quantity` = ["skewness", "excess_kurtosis"]. Both theories take h to be Gaussian, so
+    `theory` is 0.
+    """
+    ds = prepared(ds)
+    kept = kept_trials(ds)
+    inputs = {name: kept[name].variable for name in ("scores", "status")}
+    result = by_points(inputs, lambda points: over_trials(points, _per_trial))
+    return labelled(
+        {**result, "theory": xr.zeros_like(result["simulated"])},
+        ds.assign_coords(quantity=["skewness", "excess_kurtosis"]),
+    )
+
+
+def _per_trial(part: Variables) -> xr.Variable:
+    shape = xr.apply_ufunc(
+        _shape, part["scores"], input_core_dims=[["sample"]], output_core_dims=[["quantity"]]
+    )
+    return shape.where(part["status"] == DONE)
+
+
+def _shape(scores: Floats) -> Floats:
+    """(..., sample) gives (..., 2): Fisher's G1 and G2, whose mean is 0 for any Gaussian sample.
+
+    The plain kurtosis is 6/(m + 1) too low for m points, which a few hundred trials would detect.
+    """
+    present = np.isfinite(scores)
+    m = present.sum(-1).astype(float)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        x = np.where(present, scores, 0).astype(float)
+        x = np.where(present, x - (x.sum(-1) / m)[..., None], 0.0)
+        square = x * x
+        m2, m3, m4 = square.sum(-1) / m, np.vecdot(square, x) / m, np.vecdot(square, square) / m
+        G1 = m3 / m2**1.5 * np.sqrt(m * (m - 1)) / (m - 2)
+        G2 = ((m + 1) * (m4 / m2**2 - 3) + 6) * (m - 1) / ((m - 2) * (m - 3))
+    return np.stack([np.where(m > 2, G1, np.nan), np.where(m > 3, G2, np.nan)], axis=-1)

@@ -1,0 +1,100 @@
+"""The edge of the analysis: checks on a selection of a store, and the labels of a result."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar
+
+import dask.base
+import dask.threaded
+import xarray as xr
+
+from lssvm_sweep.errors import InputError, suggestion
+from lssvm_sweep.store.dataset import require_current
+
+T = TypeVar("T")
+
+_WITHIN_A_CELL = ("trial", "kept_trial", "sample")
+_LONG_NAMES = {
+    "simulated": "mean over trials",
+    "se": "standard error over trials",
+    "theory": "prediction of the theory",
+    "trials": "trials counted",
+    "gap": "normalised gap, simulation less theory",
+    "gap_se": "standard error of the gap",
+    "limit": "limit of the gap as n grows",
+    "limit_se": "standard error of the limit",
+    "chi2": "chi-square of the limit's fit",
+    "dof": "degrees of freedom of the limit's fit",
+    "p_value": "p-value of a zero limit, adjusted for false discoveries",
+    "consistent": "the limit is consistent with zero",
+    "fit_a": "coefficient of 1/sqrt(n)",
+    "fit_b": "coefficient of 1/n",
+    "rate": "exponent r of gap ~ n^-r",
+    "rate_low": "lower end of the rate's 95% interval",
+    "rate_high": "upper end of the rate's 95% interval",
+    "fit_amplitude": "coefficient of n^-r",
+    "fit_from": "least n in the rate's fit",
+}
+
+
+def load(lazy: T) -> T:
+    """Xarray objects, or a collection of them, in memory.
+
+    Threads of this process do the reading: the workers of a default Client may not see the store.
+    """
+    return dask.base.compute(lazy, scheduler=dask.threaded.get)[0]
+
+
+def prepared(ds: xr.Dataset) -> xr.Dataset:
+    """A selection, found current, with its coordinates in memory and `trial` as a dimension."""
+    if not isinstance(ds, xr.Dataset):
+        raise InputError(
+            f"expected a store's Dataset, not a {type(ds).__name__}; "
+            "use what `run` returns, or xarray.open_zarr(path)"
+        )
+    require_current(ds)
+    ds = ds.assign_coords(load(ds.coords.to_dataset()).coords)
+    for dim in _WITHIN_A_CELL[:2]:
+        if dim in ds.coords and dim not in ds.dims:
+            ds = ds.drop_vars(dim).assign_coords({dim: [ds[dim].item()]})
+    return ds
+
+
+def variable(ds: xr.Dataset, name: str) -> xr.Variable:
+    """One variable or coordinate that the analysis cannot do without."""
+    if name in ds.variables:
+        return ds.variables[name]
+    if "classifier_status" in ds and "status" not in ds and not name.startswith("classifier"):
+        raise InputError(
+            "this store has classifiers and no LS-SVM, so there are no scores and no theory; "
+            "use error_rate or difference"
+        )
+    raise InputError(
+        f"the Dataset has no {name!r}; pass a store, or a .sel() of one that keeps "
+        "every variable and does not use drop=True"
+    )
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name}: {value!r} is unknown; {suggestion(value, choices)}")
+
+
+def labelled(result: Mapping[str, xr.Variable], ds: xr.Dataset, **attrs: Any) -> xr.Dataset:
+    """A result with the coordinates of `ds` that apply to it, its dimensions in their order."""
+    require_current(ds)  # A run may have reordered the store while it was being read.
+    bare = xr.Dataset(
+        {
+            name: (result[name].dims, result[name].values, {"long_name": long_name})
+            for name, long_name in _LONG_NAMES.items()
+            if name in result
+        },
+        attrs=attrs,
+    )
+    coords = {
+        name: coord
+        for name, coord in ds.coords.variables.items()
+        if set(coord.dims) <= set(bare.dims) and name not in _WITHIN_A_CELL
+    }
+    points = ds["tau"].dims if "tau" in ds.coords else ()
+    order = dict.fromkeys([*points, "kernel", "gamma", "classifier", ..., "cls", "quantity"])
+    return bare.assign_coords(coords).transpose(*order, missing_dims="ignore").drop_encoding()
