@@ -4,8 +4,9 @@ A new family is one class here, listed in `AnyKernel`.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -17,6 +18,25 @@ from lssvm_sweep.specs import Finite, Positive, Spec
 Derivatives = tuple[Any, Any, Any]
 """f(tau), f'(tau) and f''(tau), each a number or an array that broadcasts against tau."""
 
+_NARROW = 16.0
+"""An exponential kernel is narrow once -log f(tau) passes this."""
+_DEEPEST = 354.0
+"""exp(-2 * 354) is near the least float64. Scaling stops there, so that v cannot overflow."""
+
+
+class Variation(NamedTuple):
+    """f(x) = level + scale * v(x), where v is near 1 or below and has none of f's constant part.
+
+    The LS-SVM is blind to the level, so v keeps the digits that matter, even in float32.
+    """
+
+    scale: Floats
+    """(trial, 1), in float64."""
+    at_zero: float
+    """f(0) - level"""
+    write: Callable[[Floats, Floats], None]
+    """write(x - tau, out) puts v(x) in `out`. Both are (trial, pair)."""
+
 
 class Kernel(Spec):
     @abstractmethod
@@ -26,30 +46,95 @@ class Kernel(Spec):
     @abstractmethod
     def derivatives(self, tau: Floats | float) -> Derivatives: ...
 
+    def variation(self, tau: float, least: Floats) -> Variation:
+        """`least` (trial, 1) is the least x - tau between training samples, in the working type.
 
-class Gaussian(Kernel):
+        This holds for any f. A family overrides it only to be faster or to keep more digits.
+        """
+        at_zero, level = self(np.array([0.0, tau]), tau)
+        level = level if np.isfinite(level) else 0.0
+        origin = np.float64(least.dtype.type(tau))
+        size = np.abs(self(least + origin, tau)) + abs(level)
+        scale = np.where((size > 0) & (size < np.inf), size, 1.0)
+
+        def write(u: Floats, out: Floats) -> None:
+            np.divide(self(u + origin, tau) - level, scale, out=out)
+
+        return Variation(scale, at_zero - level, write)
+
+
+class _Exponential(Kernel):
+    """f(x) = exp(-rate * r(x)), where r(x) is x to the `power` 1 or 1/2."""
+
+    power: ClassVar[float]
+
+    @property
+    @abstractmethod
+    def rate(self) -> float: ...
+
+    def __call__(self, x: Floats, tau: float) -> Floats:
+        return np.exp(-self.rate * x**self.power)
+
+    def variation(self, tau: float, least: Floats) -> Variation:
+        dtype, depth = least.dtype, self.rate * tau**self.power
+        if depth > _NARROW:
+            # The nearest pairs outweigh all others, so v is f over its value for the nearest.
+            nearest = self.rate * np.maximum(least.astype(float) + tau, 0) ** self.power
+            nearest = np.minimum(nearest, _DEEPEST)
+            lift = (nearest - depth).astype(dtype)
+
+            def write_narrow(u: Floats, out: Floats) -> None:
+                self._exponent(u, tau, out)
+                np.exp(np.add(out, lift, out=out), out=out)
+
+            return Variation(np.exp(-nearest), 1.0, write_narrow)
+
+        # expm1 is slower than exp, and gains only where f is flat enough to round towards 1.
+        flat = depth < np.finfo(dtype).eps ** (1 / 6)
+
+        def write(u: Floats, out: Floats) -> None:
+            self._exponent(u, tau, out)
+            if flat:
+                np.expm1(out, out=out)
+            else:
+                np.subtract(np.exp(out, out=out), 1, out=out)
+
+        return Variation(np.full(least.shape, np.exp(-depth)), -np.expm1(-depth), write)
+
+    def _exponent(self, u: Floats, tau: float, out: Floats) -> None:
+        """log(f(x) / f(tau)), from u = x - tau."""
+        if self.power != 1:
+            np.sqrt(np.add(u, tau, out=out), out=out)
+            u = np.subtract(out, tau**self.power, out=out)
+        np.multiply(u, -self.rate, out=out)
+
+
+class Gaussian(_Exponential):
     """f(x) = exp(-x / (2 sigma2))"""
 
     family: Literal["gaussian"] = "gaussian"
     sigma2: Positive
+    power = 1
 
-    def __call__(self, x: Floats, tau: float) -> Floats:
-        return np.exp(x * (-0.5 / self.sigma2))
+    @property
+    def rate(self) -> float:
+        return 0.5 / self.sigma2
 
     def derivatives(self, tau: Floats | float) -> Derivatives:
-        rate = 0.5 / self.sigma2
-        f = np.exp(-rate * tau)
-        return f, -rate * f, rate * (rate * f)
+        f = np.exp(-self.rate * tau)
+        return f, -self.rate * f, self.rate * (self.rate * f)
 
 
-class Laplace(Kernel):
+class Laplace(_Exponential):
     """f(x) = exp(-sqrt(x) / sigma)"""
 
     family: Literal["laplace"] = "laplace"
     sigma: Positive
+    power = 0.5
 
-    def __call__(self, x: Floats, tau: float) -> Floats:
-        return np.exp(np.sqrt(x) / -self.sigma)
+    @property
+    def rate(self) -> float:
+        return 1 / self.sigma
 
     def derivatives(self, tau: Floats | float) -> Derivatives:
         r = np.sqrt(tau) / self.sigma
@@ -63,6 +148,17 @@ class _Parabola(Kernel):
     def __call__(self, x: Floats, tau: float) -> Floats:
         f0, f1, f2 = self.derivatives(tau)
         return f0 + (x - tau) * (f1 + f2 / 2 * (x - tau))
+
+    def variation(self, tau: float, least: Floats) -> Variation:
+        _, f1, f2 = map(float, self.derivatives(tau))
+        scale = max(abs(f1), abs(f2)) or 1.0
+
+        def write(u: Floats, out: Floats) -> None:
+            np.multiply(u, f2 / scale / 2, out=out)
+            out += f1 / scale
+            out *= u
+
+        return Variation(np.full(least.shape, scale), tau * (f2 / 2 * tau - f1), write)
 
 
 class Quadratic(_Parabola):

@@ -6,13 +6,17 @@ A new form is one class here, listed in `FORMS` under its key in the study.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.linalg
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
+
+_STRIDE = 16
+"""Coordinates of the Toeplitz recursion that one small matrix product covers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +25,8 @@ class Covariance(ABC):
 
     p: int
     scale: float
+    streams: ClassVar[bool] = True
+    """Whether `colour` can take the coordinates a piece at a time."""
 
     @abstractmethod
     def variances(self) -> Floats:
@@ -35,8 +41,11 @@ class Covariance(ABC):
         """v' C v"""
 
     @abstractmethod
-    def colour(self, z: Floats) -> Floats:
-        """Samples with this covariance from standard normals, both (p, samples)."""
+    def colour(self, z: Floats, start: int) -> None:
+        """Give this covariance, in place, to the standard normals of coordinates `start` onwards.
+
+        z is (trial, 1 + coordinate, sample). It leads with coordinate `start - 1`, already coloured.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +72,11 @@ class Diagonal(Covariance):
     def quadratic_form(self, v: Floats) -> float:
         return float(v**2 @ self.variances())
 
-    def colour(self, z: Floats) -> Floats:
-        return np.sqrt(self.variances())[:, None] * z
+    def colour(self, z: Floats, start: int) -> None:
+        if leading := self.leading[start : start + z.shape[1] - 1]:
+            z[:, 1 : 1 + len(leading)] *= np.sqrt(leading)[:, None]
+        if self.scale != 1:
+            z[:, 1:] *= np.sqrt(self.scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +106,22 @@ class Toeplitz(Covariance):
         running = scipy.linalg.solve_banded((1, 0), bands, support)
         return float(self.scale * support @ (2 * running - support))
 
-    def colour(self, z: Floats) -> Floats:
-        x = np.sqrt(self.scale) * z
-        x[1:] *= np.sqrt(1 - self.rho**2)
-        for i in range(1, self.p):
-            x[i] += self.rho * x[i - 1]
-        return x
+    def colour(self, z: Floats, start: int) -> None:
+        opening, onward = self._recursions
+        for i in range(0, z.shape[1] - 1, _STRIDE):
+            rows = z[:, i : i + 1 + _STRIDE]
+            size = rows.shape[1]
+            rows[:, 1:] = (onward if start + i else opening)[: size - 1, :size] @ rows
+
+    @cached_property
+    def _recursions(self) -> tuple[Floats, Floats]:
+        """x_i = rho x_(i-1) + sqrt(scale (1 - rho^2)) z_i, unrolled over one stride.
+
+        Each matrix takes (x_(i-1), z_i, z_(i+1), ...) to (x_i, x_(i+1), ...). The first is for i = 0.
+        """
+        powers = np.tril(scipy.linalg.toeplitz(self.rho ** np.arange(_STRIDE + 1)))[1:]
+        fresh = np.full(_STRIDE, np.sqrt(self.scale * (1 - self.rho**2)))
+        return powers * [0, np.sqrt(self.scale), *fresh[1:]], powers * [1, *fresh]
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +155,7 @@ class Dense(Covariance):
     """A matrix from a file."""
 
     matrix: Matrix
+    streams = False
 
     @classmethod
     def of(cls, p: int, scale: float, value: Matrix) -> Self:
@@ -149,8 +172,8 @@ class Dense(Covariance):
     def quadratic_form(self, v: Floats) -> float:
         return float(self.scale * v @ self.matrix.values @ v)
 
-    def colour(self, z: Floats) -> Floats:
-        return np.sqrt(self.scale) * (self.matrix.root @ z)
+    def colour(self, z: Floats, start: int) -> None:
+        np.multiply(self.matrix.root @ z[:, 1:], np.sqrt(self.scale), out=z[:, 1:])
 
 
 FORMS: dict[str, Callable[[int, float, Any], Covariance]] = {

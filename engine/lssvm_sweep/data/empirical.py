@@ -1,17 +1,19 @@
 """Two classes of real data, with optional white noise."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from lssvm_sweep.arrays import Floats
+from lssvm_sweep.arrays import Floats, Ints
+from lssvm_sweep.data.sampler import Sampler
 from lssvm_sweep.data.streams import Draw, Stream
 from lssvm_sweep.data.traces import Traces
 
 
 @dataclass(frozen=True, eq=False)
-class Empirical:
+class Empirical(Sampler):
     """A sample is `scale` times a row of its class, plus N(0, `noise_variance` I)."""
 
     rows: tuple[Floats, Floats]
@@ -37,22 +39,39 @@ class Empirical:
             mean_spread=s2**2 * rows.mean_spread + v * mean_distance,
         )
 
-    def samples(self, draw: Draw) -> tuple[Floats, Floats]:
-        """The training set (n, p) and the test set (2 n_test, p), which share no row."""
-        generator = draw.generator(Stream.TRAIN)
-        first, second = (
-            rows[generator.permutation(len(rows))[: n + draw.n_test]]
-            for rows, n in zip(self.rows, (draw.n1, draw.n2), strict=True)
-        )
-        train = np.vstack([first[: draw.n1], second[: draw.n2]])
-        test = np.vstack([first[draw.n1 :], second[draw.n2 :]])
-        return (
-            self._noisy(train, draw.generator(Stream.TRAIN_NOISE)),
-            self._noisy(test, draw.generator(Stream.TEST_NOISE)),
+    def pieces(self, draws: Sequence[Draw]) -> Iterator[tuple[Floats, Floats]]:
+        train, test = zip(*map(self._choose, draws), strict=True)
+        return zip(
+            self._stream(train, draws, Stream.TRAIN_NOISE),
+            self._stream(test, draws, Stream.TEST_NOISE),
+            strict=True,
         )
 
-    def _noisy(self, rows: Floats, generator: np.random.Generator) -> Floats:
-        if not self.noise_variance:
-            return self.scale * rows
-        noise = generator.standard_normal((self.p, len(rows))).T
-        return self.scale * rows + np.sqrt(self.noise_variance) * noise
+    def _choose(self, draw: Draw) -> tuple[list[Ints], list[Ints]]:
+        """Each class's training rows and test rows. No row is taken twice."""
+        for_train, for_test = draw.generator(Stream.TRAIN), draw.generator(Stream.TEST)
+        train: list[Ints] = []
+        test: list[Ints] = []
+        for rows, n in zip(self.rows, (draw.n1, draw.n2), strict=True):
+            train.append(for_train.choice(len(rows), n, replace=False))
+            # A rank among the rows left, plus the training rows before it, is a row's number.
+            ranks = for_test.choice(len(rows) - n, draw.n_test, replace=False)
+            left_before = np.sort(train[-1]) - np.arange(n)
+            test.append(ranks + np.searchsorted(left_before, ranks, side="right"))
+        return train, test
+
+    def _stream(
+        self, chosen: Sequence[list[Ints]], draws: Sequence[Draw], noise: Stream
+    ) -> Iterator[Floats]:
+        first, second = (np.stack(numbers) for numbers in zip(*chosen, strict=True))
+        n1, width = first.shape[1], self.piece_width
+        generators = [draw.generator(noise) for draw in draws] if self.noise_variance else []
+        buffer = np.empty((len(draws), width, n1 + second.shape[1]))
+        for start in range(0, self.p, width):
+            piece, columns = buffer[:, : self.p - start], slice(start, start + width)
+            piece[..., :n1] = self.rows[0][first, columns].mT
+            piece[..., n1:] = self.rows[1][second, columns].mT
+            piece *= self.scale
+            for generator, samples in zip(generators, piece, strict=False):
+                samples += generator.normal(0, np.sqrt(self.noise_variance), samples.shape)
+            yield piece

@@ -1,0 +1,37 @@
+"""What every model offers: its samples, whole or a few coordinates at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from lssvm_sweep.arrays import Floats
+from lssvm_sweep.data.streams import Draw
+
+PIECE_WIDTH = 256
+"""Enough coordinates for a matrix product to run at full speed."""
+
+
+class Sampler(ABC):
+    @property
+    @abstractmethod
+    def p(self) -> int: ...
+
+    @property
+    def piece_width(self) -> int:
+        return min(self.p, PIECE_WIDTH)
+
+    @abstractmethod
+    def pieces(self, draws: Sequence[Draw]) -> Iterator[tuple[Floats, Floats]]:
+        """The training and the test samples of draws of one size, `piece_width` coordinates each.
+
+        Both are (trial, coordinate, sample). The caller may alter them; the next piece replaces them.
+        """
+
+    def samples(self, draw: Draw) -> tuple[Floats, Floats]:
+        """The training set (n, p) and the test set (2 n_test, p)."""
+        train, test = np.empty((draw.n1 + draw.n2, self.p)), np.empty((2 * draw.n_test, self.p))
+        for i, piece in enumerate(self.pieces([draw])):
+            columns = slice(i * self.piece_width, (i + 1) * self.piece_width)
+            train[:, columns], test[:, columns] = piece[0][0].T, piece[1][0].T
+        return train, test

@@ -1,0 +1,1 @@
+"""The LS-SVM: distances, one Lanczos run for all gammas, and a direct solver behind it."""

@@ -1,0 +1,64 @@
+"""What the store keeps of each trial's h: moments, error rates, scores and a status."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from lssvm_sweep.arrays import Array, Floats
+from lssvm_sweep.trials.block import DONE, FAILED, NOT_RUN, Block
+from lssvm_sweep.trials.decisions import Decisions
+
+PER_CLASS = ("h_mean", "h_var", "error", "error_at_zero")
+
+_NOT_FINITE = "h is not finite: f overflows or is undefined at a test sample's distance"
+_VANISHES = "h is 0, or its square underflows float64: the kernel is constant or too narrow"
+
+
+def kept_trials(block: Block) -> int:
+    """How many of the block's trials, from its first, keep their scores."""
+    return len(
+        range(block.trials.start, min(block.trials.stop, block.keep_scores), block.trials.step)
+    )
+
+
+def summarise(block: Block, parts: Iterable[Decisions]) -> dict[str, Array]:
+    shape = (*block.cells.shape, len(block.trials))
+    results: dict[str, Array] = {name: np.full((*shape, 2), np.nan) for name in PER_CLASS}
+    results["status"] = np.full(shape, NOT_RUN, np.int8)
+    results["reason"] = np.full(block.cells.shape, "", object)
+    if kept := kept_trials(block):
+        scores = (*block.cells.shape, kept, 2, block.point.n_test)
+        results["scores"] = np.full(scores, np.nan, np.float32)
+    for part in parts:
+        _record(results, part, block.point.offset, kept)
+    return results
+
+
+def _record(results: dict[str, Array], part: Decisions, offset: float, kept: int) -> None:
+    h, where = part.h, (part.kernel, part.gammas, part.trials)
+    mean = h.mean(axis=-1)
+    centred = h - mean[..., None]
+    var = np.vecdot(centred, centred) / (h.shape[-1] - 1)
+    finite = np.isfinite(var).all(axis=-1)
+    done = finite & ((var + mean**2).max(axis=-1) >= np.finfo(float).tiny)
+
+    error = _error(h, 0)
+    values = mean, var, error, _error(h, -offset) if offset else error
+    for name, value in zip(PER_CLASS, values, strict=True):
+        results[name][where] = np.where(done[..., None], value, np.nan)
+    results["status"][where] = np.where(done, DONE, FAILED)
+    for g in np.flatnonzero(~done.all(axis=1)):
+        cell, first = (part.kernel, part.gammas[g]), done[g].argmin()
+        reason = part.failure[g, first] or (_VANISHES if finite[g, first] else _NOT_FINITE)
+        results["reason"][cell] = results["reason"][cell] or reason
+    if (count := kept - part.trials.start) > 0:
+        # A class whose h does not vary has scores of 0, from which h is still rebuilt.
+        sd = np.where(done[..., None], np.where(var > 0, np.sqrt(var), np.inf), np.nan)
+        results["scores"][where] = centred[:, :count] / sd[:, :count, :, None]
+
+
+def _error(h: Floats, threshold: float) -> Floats:
+    """(..., cls): the share of h (..., cls, sample) on the wrong side. Above it is class 2."""
+    n_test = h.shape[-1]
+    above = np.bitwise_count(np.packbits(h > threshold, axis=-1)).sum(axis=-1, dtype=int)
+    return np.abs(above - [0, n_test]) / n_test

@@ -1,0 +1,79 @@
+"""Models and blocks for the engine's tests, and a plain dense solver to hold it to."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from lssvm_sweep.data.covariances import Diagonal, Toeplitz
+from lssvm_sweep.data.empirical import Empirical
+from lssvm_sweep.data.gaussian import GaussianMixture
+from lssvm_sweep.data.traces import Traces
+from lssvm_sweep.kernels import Custom, Gaussian, Laplace, Matched, Quadratic
+from lssvm_sweep.study.point import Point
+from lssvm_sweep.trials.block import Block
+
+KERNELS = (
+    Gaussian(sigma2=2**-6),
+    Gaussian(sigma2=0.25),
+    Gaussian(sigma2=1),
+    Gaussian(sigma2=256),
+    Laplace(sigma=1),
+    Laplace(sigma=0.05),
+    Quadratic(f0=4, f1=-1, f2=2),
+    Quadratic(f0=4, f1=0, f2=2),
+    *(Matched(sigma2=1, flip=flip) for flip in ("none", "f0", "f1", "f2")),
+    Custom(f="1/(1 + x)"),
+)
+GAMMAS = tuple(np.logspace(-3, 5, 9))
+
+
+def slides_model(p, spike=2, excess=4):
+    means = np.zeros((2, p))
+    means[0, 0] = means[1, min(1, p - 1)] = spike
+    return GaussianMixture(means, (Diagonal(p, 1), Toeplitz(p, 1 + excess / np.sqrt(p), 0.4)))
+
+
+def real_model(first, second, scale=1.0, noise_variance=0.0):
+    covariances = [np.atleast_2d(np.cov(rows.T)) for rows in (first, second)]
+    d = second.mean(axis=0) - first.mean(axis=0)
+    traces = Traces(
+        p=len(d),
+        trace=np.array([np.trace(c) for c in covariances]),
+        product=np.array([[np.vdot(a, b) for b in covariances] for a in covariances]),
+        mean_distance=d @ d,
+        mean_spread=np.array([d @ c @ d for c in covariances]),
+    )
+    return Empirical((first, second), traces, scale, noise_variance)
+
+
+def block_of(model, n, kernels=KERNELS, gammas=GAMMAS, *, n1=None, n_test=16, trials=1, **changes):
+    point = Point({}, {}, 2017, n, model.p, n1 or n // 2, n_test, trials)
+    cells = np.ones((len(kernels), len(gammas)), bool)
+    block = Block(point, range(trials), tuple(kernels), tuple(gammas), cells, (), 0, "float64")
+    return replace(block, **changes)
+
+
+def dense_h(model, block, train, test):
+    """h (kernel, gamma, cls, sample), from exact distances and one LU solve per cell."""
+    point, n = block.point, block.point.n
+    x = cdist(np.vstack([train, test]), train, "sqeuclidean") / point.p
+    tau = model.traces.tau(point.c1)
+    centring = np.eye(n) - 1 / n
+    y = centring @ np.where(np.arange(n) < point.n1, -1, 1)
+    h = np.empty((*block.cells.shape, 2, point.n_test))
+    for k, kernel in enumerate(block.kernels):
+        values = kernel(x, tau)
+        at_zero = values[0, 0]
+        np.fill_diagonal(values, 0)
+        centred = centring @ values[:n] @ centring
+        for g, gamma in enumerate(block.gammas):
+            alpha = centring @ np.linalg.solve(centred + (n / gamma + at_zero) * np.eye(n), y)
+            h[k, g] = ((values[n:] - values[:n].mean(axis=0)) @ alpha).reshape(2, -1)
+    return h
+
+
+def gap_in_sd(h, expected):
+    """(kernel, gamma): the largest difference, over the pooled sd of the classes."""
+    sd = np.sqrt(expected.var(axis=-1, ddof=1).mean(axis=-1))
+    return np.abs(h - expected).max(axis=(-2, -1)) / sd
