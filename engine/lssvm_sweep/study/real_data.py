@@ -1,14 +1,20 @@
 """`[data]`: two classes of real samples, and their model at each point."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import PlainValidator, StrictBool, model_validator
 
 from lssvm_sweep.data.empirical import Empirical
-from lssvm_sweep.data.sources.files import checksum
-from lssvm_sweep.data.sources.labelled import array_batches, read_labels
+from lssvm_sweep.data.sources import datasets
+from lssvm_sweep.data.sources.batches import Batch
+from lssvm_sweep.data.sources.files import checksum, format_of
 from lssvm_sweep.data.sources.labels import canonical
+from lssvm_sweep.data.sources.options import Column, TableOptions
+from lssvm_sweep.data.sources.sample_files import file_batches
 from lssvm_sweep.data.two_classes import TwoClasses
 from lssvm_sweep.errors import InputError, located
 from lssvm_sweep.expressions import Expression
@@ -57,18 +63,91 @@ class RealData:
         return self.samples.model(snr_db)
 
 
+def _source(value: object) -> str:
+    name = "".join(value.lower().split()) if isinstance(value, str) else ""
+    if not re.fullmatch(rf"digits|{datasets.OPENML}\w[\w.()+-]{{0,127}}", name, re.ASCII):
+        raise InputError(
+            f'expected "digits" or "openml:NAME", not {value!r:.80}; a file goes in data.file'
+        )
+    return name
+
+
+def _classes(value: object) -> tuple[str, str]:
+    match value:
+        case [str() | int() | float() as first, str() | int() | float() as second]:
+            classes = canonical(str(first)), canonical(str(second))
+        case _:
+            raise InputError(f'give two labels, as in [1, 7] or ["cat", "dog"], not {value!r:.80}')
+    if classes[0] == classes[1] or "" in classes:
+        raise InputError("give two labels that are not empty and differ beyond case and spaces")
+    return classes
+
+
+def _column(value: object) -> Column:
+    if isinstance(value, bool) or not isinstance(value, str | int) or value == "":
+        raise InputError(f"expected a name or a column's position, not {value!r:.80}")
+    return value
+
+
+def _columns(value: object) -> tuple[Column, ...]:
+    return tuple(map(_column, value if isinstance(value, list) else [value]))
+
+
 class DataSection(Frozen):
-    file: str
-    labels: str
-    classes: tuple[int | str, int | str]
+    file: str | None = None
+    source: Annotated[str, PlainValidator(_source)] | None = None
+    labels: Annotated[Column, PlainValidator(_column)] | None = None
+    classes: Annotated[tuple[str, str], PlainValidator(_classes)]
     snr_db: Formula = formula("inf")
-    normalise: bool = True
+    normalise: StrictBool = True
+    drop: Annotated[tuple[Column, ...], PlainValidator(_columns)] = ()
+    header: StrictBool | None = None
+    index: StrictBool | None = None
+    decimal: Literal[".", ","] | None = None
+
+    @model_validator(mode="after")
+    def _keys_suit_the_source(self) -> Self:
+        if (self.file is None) == (self.source is None):
+            raise InputError("give either file or source")
+        unused = ["header", "index", "decimal"] + ["labels"] * (self.source == "digits")
+        for key in unused if self.source else []:
+            if getattr(self, key) is not None:
+                raise InputError(f"{key} does not apply to {self.source}; remove it or give file")
+        return self
 
     def load(self, base: Path) -> RealData:
-        classes = canonical(str(self.classes[0])), canonical(str(self.classes[1]))
-        batches = array_batches(base / self.file, read_labels(base / self.labels, classes))
-        samples = TwoClasses.keep(batches, classes, self.normalise)
-        sums = {"file": checksum(base / self.file), "labels": checksum(base / self.labels)}
-        fixed = {"classes": list(classes), "snr_db": self.snr_db.text, "normalise": self.normalise}
+        """Read the samples. Paths are relative to `base`."""
+        paths = self._paths(base)
+        column = None if "labels" in paths else self.labels
+        options = TableOptions(column, self.drop, self.header, self.index, self.decimal)
+        batches: Iterator[Batch]
+        if self.source:
+            with located("data.source"):
+                dataset = datasets.fetch(self.source, options, self.classes)
+                batches, sums = dataset.batches(), {"source": dataset.checksum()}
+        else:
+            batches = file_batches(paths["file"], paths.get("labels"), options, self.classes)
+            sums = {key: checksum(path) for key, path in paths.items()}
+        samples = TwoClasses.keep(batches, self.classes, self.normalise)
         checksums = {f"data.{key}": value for key, value in sums.items()}
-        return RealData(samples, classes, self.snr_db, checksums, sums | fixed)
+        return RealData(samples, self.classes, self.snr_db, checksums, self._identity() | sums)
+
+    def _paths(self, base: Path) -> dict[str, Path]:
+        """By key. `labels` is a path if there is such a file, or if the samples are no table."""
+        if self.file is None:
+            return {}
+        paths = {"file": base / Path(self.file).expanduser()}
+        with located("data.file"):
+            is_table = format_of(paths["file"]) == "text"
+        if isinstance(self.labels, str):
+            path = base / Path(self.labels).expanduser()
+            if not is_table or path.is_file():
+                paths["labels"] = path
+                with located("data.labels"):
+                    format_of(path)
+        return paths
+
+    def _identity(self) -> dict[str, Any]:
+        keys = {key: value for key, value in self if value not in (None, ())}
+        lists = {key: list(value) for key, value in keys.items() if isinstance(value, tuple)}
+        return keys | lists | {"snr_db": self.snr_db.text}

@@ -27,7 +27,7 @@ def canonical(text: str) -> str:
 
 
 def label_of(text: str, place: str, classes: Collection[str]) -> str:
-    """The canonical label. `NA` and its like mean that there is none, unless a class is so named."""
+    """The canonical label. `NA` and its like mean none, unless a class is so named."""
     label = canonical(text)
     if label in MISSING and label not in classes:
         what = f"{text.strip()!r} is not a label" if label else "the label is empty"

@@ -1,0 +1,77 @@
+"""A file that holds one label for each sample."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import dropwhile
+from pathlib import Path
+
+from lssvm_sweep.data.sources.binary import open_array
+from lssvm_sweep.data.sources.files import format_of
+from lssvm_sweep.data.sources.labels import array_labels, canonical, label_of
+from lssvm_sweep.data.sources.records import DELIMITERS, Line, Record, open_lines, split
+from lssvm_sweep.errors import InputError
+
+_PADDING = "\t;, "
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    path: Path
+    labels: list[str]
+    start: str = ""
+    """Where the labels of a text file were taken to begin."""
+
+    def require_count(self, samples: int) -> None:
+        if samples != len(self.labels):
+            advice = "give one label for each sample"
+            if self.start and len(self.labels) == samples + 1:
+                advice = "if that is a heading, delete it or make it a word"
+            raise InputError(
+                f"there are {samples:,} samples, but {self.path} has {len(self.labels):,} labels"
+                f"{self.start}; {advice}"
+            )
+
+
+def read_labels(path: Path, classes: Collection[str]) -> LabelFile:
+    if format_of(path) != "text":
+        with open_array(path, "y") as array:
+            return LabelFile(path, array_labels(array.whole(), classes))
+    with open_lines(path) as lines:
+        entries = _entries([line for line in lines if not line[1].startswith("sep=")])
+        counts = Counter(canonical(text) for _, text in entries)
+
+        def is_heading(entry: Line) -> bool:
+            """A wrong guess cannot pass: the labels would not match the samples in number."""
+            label = canonical(entry[1])
+            return counts[label] == 1 and label not in classes
+
+        if not (kept := list(dropwhile(is_heading, entries))):
+            raise InputError(
+                "no label occurs twice; give one label on each line, alone or after an index"
+            )
+        labels = [label_of(text, f"line {line}", classes) for line, text in kept]
+    return LabelFile(path, labels, f", from {kept[0][1].strip()!r:.40} on line {kept[0][0]}")
+
+
+def _entries(lines: list[Line]) -> list[Line]:
+    """Each label with its line. They stand in one row, after an index, or one on each line."""
+    for delimiter in DELIMITERS:
+        if not lines or delimiter not in lines[-1][1].strip(_PADDING) + lines[len(lines) // 2][1]:
+            continue
+        records = _records(lines, delimiter)
+        if len(records) == 1:
+            return [(records[0].line, cell) for cell in records[0].cells]
+        rows = list(dropwhile(lambda r: len(r.cells) != 2 or not r.cells[0].strip(), records))
+        if _is_indexed(rows) and 2 * len(rows) > len(records):
+            return [(row.line, "".join(row.cells[1:])) for row in rows]
+    trimmed = [(number, text.strip(_PADDING)) for number, text in lines]
+    return [(record.line, " ".join(record.cells)) for record in _records(trimmed, "\t")]
+
+
+def _records(lines: list[Line], delimiter: str) -> list[Record]:
+    return [record for record in split(lines, delimiter) if not record.comment]
+
+
+def _is_indexed(rows: list[Record]) -> bool:
+    return len({row.cells[0] for row in rows}) == len(rows) and all(len(r.cells) <= 2 for r in rows)
