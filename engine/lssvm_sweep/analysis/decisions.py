@@ -1,7 +1,8 @@
 """A learner with a threshold and class weights: its mistakes in each trial, and in theory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self, get_args
 
 import numpy as np
 import xarray as xr
@@ -11,14 +12,65 @@ from lssvm_sweep.analysis.selections import check_choice, variable
 from lssvm_sweep.analysis.streaming import Variables
 from lssvm_sweep.analysis.theories import Theory, check_theory, prediction
 from lssvm_sweep.analysis.thresholds import best_cut, total_error
+from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.trials.block import DONE
 
+Threshold = Literal["offset", "optimal"] | float | Sequence[float] | Floats
 Weights = Literal["prior", "balanced"]
 Source = Literal["error", "error_at_zero", "scores"]
 """Where the store holds the LS-SVM's mistakes: counted at two thresholds, or as scores."""
 
+MAX_THRESHOLDS = 10_000
+
 _IS_CLASS_1 = xr.Variable("cls", [True, False])
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """How errors are counted and predicted."""
+
+    threshold: Literal["offset", "optimal", "given"]
+    weights: Weights
+    theory: Theory
+    g: xr.Variable | None = None
+    """() or (threshold): the values given."""
+
+    @classmethod
+    def checked(cls, threshold: Threshold, weights: Weights, theory: Theory) -> Self:
+        check_choice("weights", weights, get_args(Weights))
+        check_theory(theory)
+        if isinstance(threshold, str):
+            check_choice("threshold", threshold, ("offset", "optimal"))
+            return cls(threshold, weights, theory)  # type: ignore[arg-type]
+        try:
+            g = np.asarray(threshold, dtype=float)
+        except (TypeError, ValueError):
+            g = np.array(np.nan)
+        if g.ndim > 1 or not 0 < g.size <= MAX_THRESHOLDS or np.isnan(g).any():
+            raise InputError(
+                'threshold: expected "offset", "optimal", a value of g, '
+                f"or a list of 1 to {MAX_THRESHOLDS:,} values"
+            )
+        return cls("given", weights, theory, xr.Variable(["threshold"] * g.ndim, g))
+
+    def weight(self, ds: xr.Dataset) -> xr.Variable:
+        """(..., cls)"""
+        if self.weights == "balanced":
+            return xr.Variable("cls", [0.5, 0.5])
+        return (1 + variable(ds, "offset") * xr.Variable("cls", [-1, 1])) / 2
+
+    def cut(self, ds: xr.Dataset) -> xr.Variable:
+        """The threshold as a value of h."""
+        if self.threshold == "optimal":
+            predicted = prediction(_both_classes(ds), self.theory)
+            classes = (predicted["h_mean"], predicted["var"], self.weight(ds))
+            return xr.apply_ufunc(best_cut, *classes, input_core_dims=[["cls"]] * 3)
+        if self.g is None:
+            return xr.Variable((), 0.0)
+        # A value that differs from the offset by rounding alone could lie beyond every h.
+        offset = variable(ds, "offset")
+        return (self.g - offset).where(abs(self.g - offset) > 1e-13 * abs(offset), 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,29 +114,20 @@ def trial_error(part: Variables) -> xr.Variable:
     return (one + two).where(part["status"] == DONE)
 
 
-def classifier_decision(ds: xr.Dataset, weights: Weights, theory: Theory) -> Decision:
+def classifier_decision(ds: xr.Dataset, rule: Rule) -> Decision:
     """No theory covers the other classifiers."""
-    check_theory(theory)
     if "classifier_status" not in ds:
         raise InputError("this store has no classifiers; list some under grid.classifier")
-    ds = _both_classes(ds)
-    return Decision(ds, _weight(ds, weights), xr.Variable((), np.nan), None)
+    return Decision(_both_classes(ds), rule.weight(ds), xr.Variable((), np.nan), None)
 
 
-def lssvm_decision(
-    ds: xr.Dataset, cut: xr.Variable | Literal["optimal"], weights: Weights, theory: Theory
-) -> Decision:
+def lssvm_decision(ds: xr.Dataset, rule: Rule, cut: xr.Variable) -> Decision:
     ds = _both_classes(ds)
-    weight, predicted = _weight(ds, weights), prediction(ds, theory)
+    weight, predicted = rule.weight(ds), prediction(ds, rule.theory)
     classes = (predicted["h_mean"], predicted["var"], weight)
-    at: xr.Variable = (
-        xr.apply_ufunc(best_cut, *classes, input_core_dims=[["cls"]] * 3)
-        if isinstance(cut, str)
-        else cut
-    )
-    gaussian = xr.apply_ufunc(total_error, *classes, at, input_core_dims=[["cls"]] * 3 + [[]])
+    gaussian = xr.apply_ufunc(total_error, *classes, cut, input_core_dims=[["cls"]] * 3 + [[]])
     stored = (predicted["error"] * weight).sum("cls", skipna=False)
-    return Decision(ds, weight, gaussian.where(at != 0, stored), at)
+    return Decision(ds, weight, gaussian.where(cut != 0, stored), cut)
 
 
 def _both_classes(ds: xr.Dataset) -> xr.Dataset:
@@ -94,10 +137,3 @@ def _both_classes(ds: xr.Dataset) -> xr.Dataset:
             "compare gives the LS-SVM's error class by class"
         )
     return ds if ds["cls"].values[0] == 1 else ds.sel(cls=[1, 2])
-
-
-def _weight(ds: xr.Dataset, weights: Weights) -> xr.Variable:
-    check_choice("weights", weights, ("prior", "balanced"))
-    if weights == "balanced":
-        return xr.Variable("cls", [0.5, 0.5])
-    return (1 + variable(ds, "offset") * xr.Variable("cls", [-1, 1])) / 2

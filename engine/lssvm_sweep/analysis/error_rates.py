@@ -1,29 +1,31 @@
 """Total error rates at any threshold, and paired differences between them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
-import numpy as np
 import xarray as xr
 
 from lssvm_sweep.analysis.decisions import (
     Decision,
+    Rule,
     Source,
+    Threshold,
     Weights,
     classifier_decision,
     lssvm_decision,
     trial_error,
 )
 from lssvm_sweep.analysis.labels import pick
-from lssvm_sweep.analysis.selections import check_choice, labelled, prepared, variable
+from lssvm_sweep.analysis.selections import (
+    check_choice,
+    has_only_classifiers,
+    labelled,
+    prepared,
+    variable,
+)
 from lssvm_sweep.analysis.streaming import Variables, by_points, over_trials
 from lssvm_sweep.analysis.theories import CAVEAT, Theory
-from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError, located
-
-Threshold = Literal["offset", "optimal"] | float | Sequence[float] | Floats
-
-MAX_THRESHOLDS = 10_000
 
 
 def error_rate(
@@ -42,17 +44,19 @@ def error_rate(
     `of` is "lssvm", the default in a store that has it, or "classifier", for which `theory` is NaN.
 
     Returns `simulated`, `se`, `theory` and `trials`, each (point..., kernel, gamma) or
-    (point..., classifier). The coordinate `threshold` holds g, and is a dimension for a list.
+    (point..., classifier). Except at the offset, the coordinate `threshold` holds g;
+    for a list it is a dimension.
     """
-    ds, threshold = prepared(ds), _checked(threshold)
-    if of is not None:
-        check_choice("of", of, ("lssvm", "classifier"))
-    decision = _decision(
-        ds, of == "classifier" if of else _lacks_lssvm(ds), threshold, weights, theory
-    )
-    result = _result({+1: decision}, ds, threshold, weights, theory)
-    if decision.cut is not None and isinstance(threshold, str) and threshold == "optimal":
-        return result.assign_coords(threshold=decision.cut + variable(ds, "offset"))
+    ds, rule = prepared(ds), Rule.checked(threshold, weights, theory)
+    if of is None:
+        of = "classifier" if has_only_classifiers(ds) else "lssvm"
+    check_choice("of", of, ("lssvm", "classifier"))
+    if of == "classifier":
+        return _result({+1: classifier_decision(ds, rule)}, ds, rule)
+    cut = rule.cut(ds)
+    result = _result({+1: lssvm_decision(ds, rule, cut)}, ds, rule)
+    if rule.threshold == "optimal":
+        return result.assign_coords(threshold=cut + variable(ds, "offset"))
     return result
 
 
@@ -72,24 +76,16 @@ def difference(
 
     Returns `simulated`, `se`, `theory` and `trials`, over the dimensions that either side leaves.
     """
-    ds, threshold = prepared(ds), _checked(threshold)
-    sides = {}
+    ds, rule = prepared(ds), Rule.checked(threshold, weights, theory)
+    decisions = {}
     for sign, name, labels in ((+1, "a", a), (-1, "b", b)):
         with located(name):
-            picked, names_classifier = pick(ds, labels)
-        sides[sign] = (picked, names_classifier or _lacks_lssvm(ds))
-    has_lssvm = not all(is_classifier for _, is_classifier in sides.values())
-    decisions = {
-        sign: _decision(
-            picked,
-            is_classifier,
-            "offset" if is_classifier and has_lssvm else threshold,
-            weights,
-            theory,
-        )
-        for sign, (picked, is_classifier) in sides.items()
-    }
-    return _result(decisions, ds, threshold, weights, theory)
+            side, names_classifier = pick(ds, labels)
+        if names_classifier or has_only_classifiers(ds):
+            decisions[sign] = classifier_decision(side, rule)
+        else:
+            decisions[sign] = lssvm_decision(side, rule, rule.cut(side))
+    return _result(decisions, ds, rule)
 
 
 def error_curve(
@@ -102,7 +98,7 @@ def error_curve(
     The result is (point..., kernel, gamma, threshold), with `h` as a coordinate.
     """
     ds = prepared(ds)
-    decision = lssvm_decision(ds, h.variable, weights, theory)
+    decision = lssvm_decision(ds, Rule.checked("offset", weights, theory), h.variable)
     result = {**_signed_sum({+1: decision}, "scores"), "theory": decision.predicted}
     curve = labelled(result, ds, weights=weights, theory=theory, caveat=CAVEAT)
     return curve.assign_coords(h=h.variable)
@@ -113,62 +109,18 @@ def optimal_h(
 ) -> xr.DataArray:
     """(point..., kernel, gamma): the theory's best threshold as a value of h; maybe inf or NaN."""
     ds = prepared(ds)
-    cut = lssvm_decision(ds, "optimal", weights, theory).cut
-    assert cut is not None
-    return labelled({"theory": cut}, ds)["theory"]
+    cut = Rule.checked("optimal", weights, theory).cut(ds)
+    return labelled({"theory": cut}, ds)["theory"].assign_attrs(long_name="optimal threshold on h")
 
 
-def _checked(threshold: Threshold) -> str | xr.Variable:
-    """A name, or values of g."""
-    if isinstance(threshold, str):
-        check_choice("threshold", threshold, ("offset", "optimal"))
-        return threshold
-    try:
-        g = np.asarray(threshold, dtype=float)
-    except (TypeError, ValueError):
-        g = np.array(np.nan)
-    if g.ndim > 1 or not 0 < g.size <= MAX_THRESHOLDS or np.isnan(g).any():
-        raise InputError(
-            'threshold: expected "offset", "optimal", a value of g, '
-            f"or a list of 1 to {MAX_THRESHOLDS:,} values"
-        )
-    return xr.Variable(["threshold"] * g.ndim, g)
-
-
-def _lacks_lssvm(ds: xr.Dataset) -> bool:
-    return "classifier_status" in ds and "status" not in ds
-
-
-def _decision(
-    ds: xr.Dataset,
-    is_classifier: bool,
-    threshold: str | xr.Variable,
-    weights: Weights,
-    theory: Theory,
-) -> Decision:
-    name = threshold if isinstance(threshold, str) else None
-    if is_classifier:
-        if name != "offset":
-            raise InputError("threshold: only the LS-SVM has one; leave it out for classifiers")
-        return classifier_decision(ds, weights, theory)
-    if isinstance(threshold, str):
-        return lssvm_decision(
-            ds, "optimal" if name == "optimal" else xr.Variable((), 0.0), weights, theory
-        )
-    # A value that differs from the offset by rounding alone could lie beyond every h.
-    offset = variable(ds, "offset")
-    cut = threshold - offset
-    return lssvm_decision(ds, cut.where(abs(cut) > 1e-13 * abs(offset), 0.0), weights, theory)
-
-
-def _result(
-    decisions: Mapping[int, Decision],
-    ds: xr.Dataset,
-    threshold: str | xr.Variable,
-    weights: Weights,
-    theory: Theory,
-) -> xr.Dataset:
+def _result(decisions: Mapping[int, Decision], ds: xr.Dataset, rule: Rule) -> xr.Dataset:
     """The sum of sign * error, each cell from the first source that has it."""
+    attrs: dict[str, str] = {"weights": rule.weights}
+    if any(decision.cut is not None for decision in decisions.values()):
+        attrs |= {"theory": rule.theory, "caveat": CAVEAT}
+    elif rule.threshold != "offset":
+        raise InputError("threshold: only the LS-SVM has one; leave it out for classifiers")
+
     result: Variables = {}
     missing = xr.Variable((), True)
     for source in get_args(Source):
@@ -180,12 +132,10 @@ def _result(
             result = {name: found[name].where(usable, result.get(name, 0)) for name in found}
         if not (missing := missing & ~usable).any():
             break
+
     predicted = sum(sign * decision.predicted for sign, decision in decisions.items())
-    attrs: dict[str, str] = {"weights": weights}
-    if any(decision.cut is not None for decision in decisions.values()):
-        attrs |= {"theory": theory, "caveat": CAVEAT}
-    if not isinstance(threshold, str):
-        ds = ds.assign_coords(threshold=threshold)
+    if rule.g is not None:
+        ds = ds.assign_coords(threshold=rule.g)
     return labelled({**result, "theory": predicted + xr.zeros_like(result["se"])}, ds, **attrs)
 
 

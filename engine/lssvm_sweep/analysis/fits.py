@@ -16,6 +16,8 @@ MIN_SIZES = 3
 
 _RATES = np.linspace(-2, 4, 121)
 """A rate whose interval leaves this range is not identifiable."""
+_SPAN = 4
+"""The rate is fitted on the sizes within this factor of the largest, and on at least MIN_SIZES."""
 _FALSE_ALARM = 1e-4
 """The chance that noise alone passes for a gap, at any one rate."""
 
@@ -55,11 +57,15 @@ def fit_limit(n: Floats, gap: Floats, se: Floats, trials: Ints) -> LimitFit:
     chi2 = ((z - np.matvec(design, coefficients)) ** 2).sum(-1)
     limit, a, b = (coefficients * n[0] ** powers).T
 
-    # The standard errors are estimates, so the test is Student's, with Satterthwaite's dof.
     limit_se = np.hypot.reduce(solver[:, 0], axis=-1)
-    shares = (solver[:, 0] / limit_se[:, None]) ** 2
-    freedom = 1 / (shares**2 / np.maximum(trials - 1, 1)).sum(-1)
-    p_value = 2 * stdtr(freedom, -np.abs(limit / limit_se))
+
+    # The weights are themselves estimates. With few trials that widens the limit's law
+    # (Meier's correction) and gives it Student's tails (Satterthwaite's degrees of freedom).
+    shares, freedom = (solver[:, 0] / limit_se[:, None]) ** 2, np.maximum(trials - 1, 1)
+    leverage = np.vecdot(design, solver.mT)
+    widening = 1 + 4 * (shares * (1 - leverage) / freedom).sum(-1)
+    t = limit / (limit_se * np.sqrt(widening))
+    p_value = 2 * stdtr(1 / (shares**2 / freedom).sum(-1), -np.abs(t))
     dof = np.where(sizes < MIN_SIZES, np.nan, sizes - len(powers))
     return LimitFit(limit, limit_se, chi2, dof, p_value, a, b)
 
@@ -71,10 +77,10 @@ def fit_rate(n: Floats, gap: Floats, se: Floats, trials: Ints) -> RateFit:
     """
     root_weight, z = _standardised(gap, se)
     # Smaller sizes carry terms of higher order, which would bias the rate.
-    larger = np.cumsum(root_weight[:, ::-1] > 0, axis=-1)[:, ::-1]
-    used = (root_weight > 0) & (
-        (larger <= MIN_SIZES) | (4 * n >= np.where(root_weight > 0, n, 0).max(-1, keepdims=True))
-    )
+    counts = root_weight > 0
+    rank = np.cumsum(counts[:, ::-1], axis=-1)[:, ::-1]
+    largest = (n * counts).max(-1, keepdims=True)
+    used = counts & ((rank <= MIN_SIZES) | (n >= largest / _SPAN))
     root_weight, z = root_weight * used, z * used
     x = n / n[-1]
 

@@ -27,14 +27,13 @@ def pick(ds: xr.Dataset, labels: Mapping[str, Any]) -> tuple[xr.Dataset, bool]:
         values = ds[name].values
         match = _equal(values, value)
         if not match.any():
-            known = np.unique(values[(values == values) & (values != "")]).tolist()
-            hint = suggestion(value, known) if isinstance(value, str) else f"choose from {known}"
-            raise InputError(f"there is no {name} = {value!r}; {hint}")
+            known = values[(values == values) & (values != "")]
+            raise InputError(f"there is no {name} = {value!r}; choose from {_listed(known)}")
         for dim in ds[name].dims:
             matches[dim] = match & matches.get(dim, True)
     for dim, match in matches.items():
         if match.sum() != 1:
-            found = ", ".join(map(str, ds[dim].values[match])) or "none"
+            found = _listed(ds[dim].values[match])
             raise InputError(f"{dict(labels)} must pick one {dim}, and picks {found}")
     is_classifier = any(name.startswith("classifier") for name in labels)
     if is_classifier and {"kernel", "gamma"} & {*matches, *labels}:
@@ -50,3 +49,8 @@ def _equal(values: Array, value: object) -> Bools:
     if isinstance(value, Real) and values.dtype.kind in "iuf":
         return np.isclose(values, float(value), rtol=1e-12, atol=0)
     return np.asarray(values.astype(object) == value)
+
+
+def _listed(values: Array) -> str:
+    words = list(dict.fromkeys(map(str, np.ravel(values))))
+    return ", ".join(words if len(words) <= 12 else [*words[:10], "...", words[-1]]) or "none"

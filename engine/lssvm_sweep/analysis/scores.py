@@ -12,7 +12,7 @@ from lssvm_sweep.errors import InputError
 def kept_trials(ds: xr.Dataset) -> xr.Dataset:
     """A prepared selection cut down to the trials that have scores, with `scores` along `trial`."""
     variable(ds, "status")
-    if "scores" not in ds or not ds["scores"].size:
+    if "scores" not in ds or not variable(ds, "kept_trial").size:
         raise InputError("this needs test scores, and none are kept; run with keep_scores above 0")
     trial, kept = variable(ds, "trial").values, variable(ds, "kept_trial").values
     has_scores = np.isin(trial, kept)

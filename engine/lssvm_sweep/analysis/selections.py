@@ -63,7 +63,7 @@ def variable(ds: xr.Dataset, name: str) -> xr.Variable:
     """One variable or coordinate that the analysis cannot do without."""
     if name in ds.variables:
         return ds.variables[name]
-    if "classifier_status" in ds and "status" not in ds and not name.startswith("classifier"):
+    if has_only_classifiers(ds) and not name.startswith("classifier"):
         raise InputError(
             "this store has classifiers and no LS-SVM, so there are no scores and no theory; "
             "use error_rate or difference"
@@ -74,6 +74,10 @@ def variable(ds: xr.Dataset, name: str) -> xr.Variable:
     )
 
 
+def has_only_classifiers(ds: xr.Dataset) -> bool:
+    return "classifier_status" in ds and "status" not in ds
+
+
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name}: {value!r} is unknown; {suggestion(value, choices)}")
@@ -82,19 +86,15 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
 def labelled(result: Mapping[str, xr.Variable], ds: xr.Dataset, **attrs: Any) -> xr.Dataset:
     """A result with the coordinates of `ds` that apply to it, its dimensions in their order."""
     require_current(ds)  # A run may have reordered the store while it was being read.
-    bare = xr.Dataset(
-        {
-            name: (result[name].dims, result[name].values, {"long_name": long_name})
-            for name, long_name in _LONG_NAMES.items()
-            if name in result
-        },
-        attrs=attrs,
-    )
+    points = ds["tau"].dims if "tau" in ds.coords else ()
+    order = dict.fromkeys([*points, "kernel", "gamma", "classifier", ..., "cls", "quantity"])
+    bare = xr.Dataset(attrs=attrs)
+    for name in filter(result.__contains__, _LONG_NAMES):
+        values = result[name].transpose(*order, missing_dims="ignore")
+        bare[name] = (values.dims, values.values, {"long_name": _LONG_NAMES[name]})
     coords = {
         name: coord
         for name, coord in ds.coords.variables.items()
         if set(coord.dims) <= set(bare.dims) and name not in _WITHIN_A_CELL
     }
-    points = ds["tau"].dims if "tau" in ds.coords else ()
-    order = dict.fromkeys([*points, "kernel", "gamma", "classifier", ..., "cls", "quantity"])
-    return bare.assign_coords(coords).transpose(*order, missing_dims="ignore").drop_encoding()
+    return bare.assign_coords(coords).drop_encoding()

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lssvm_sweep.analysis.fits import fit_limit, fit_rate
+
+N = np.array([32.0, 64, 128, 256, 512])
+SERIES = 2000
+
+
+def measured(gap, se=0.005, trials=500, series=SERIES):
+    """Repeated measurements of a gap, each with the standard error that its trials would give."""
+    generator = np.random.default_rng(0)
+    shape = (series, len(N))
+    estimate = se * np.sqrt(generator.chisquare(trials - 1, shape) / (trials - 1))
+    return N, gap + se * generator.standard_normal(shape), estimate, np.full(shape, trials)
+
+
+def exact(gap, se=1e-3):
+    return N, np.array([gap]), np.full((1, len(N)), se), np.full((1, len(N)), 500)
+
+
+def assert_share(events, expected):
+    assert abs(events.mean() - expected) < 4 * np.sqrt(expected * (1 - expected) / len(events))
+
+
+@given(st.floats(-1, 1), st.floats(-5, 5), st.floats(-50, 50))
+def test_the_limit_of_an_exact_series_is_recovered(limit, a, b):
+    fit = fit_limit(*exact(limit + a / N**0.5 + b / N))
+    found = np.ravel([fit.limit, fit.fit_a, fit.fit_b, fit.chi2, fit.dof])
+    assert found == pytest.approx([limit, a, b, 0, 2], abs=1e-9)
+
+
+def test_a_true_zero_limit_is_rejected_one_time_in_twenty():
+    fit = fit_limit(*measured(3 / N**0.5 - 4 / N))
+    assert_share(fit.p_value < 0.05, 0.05)
+    assert fit.chi2.mean() == pytest.approx(2, abs=4 * 2 / SERIES**0.5)
+
+
+def test_few_trials_do_not_inflate_the_rejections():
+    assert_share(fit_limit(*measured(3 / N**0.5, trials=5)).p_value < 0.05, 0.05)
+
+
+def test_a_missing_size_is_left_out_and_two_sizes_are_too_few():
+    gap = 0.1 + 1 / N**0.5
+    assert fit_limit(*exact(np.where(N == 64, np.nan, gap))).limit == pytest.approx(0.1)
+    assert fit_rate(*exact(np.where(N == 512, np.nan, 1 / N))).fit_from == 64
+    two = exact(np.where(N < 128, gap, np.nan))
+    assert np.isnan([*fit_limit(*two), *fit_rate(*two)]).all()
+
+
+@given(st.floats(-1, 2), st.sampled_from([-3.0, 3.0]))
+def test_the_rate_of_an_exact_power_law_is_recovered(rate, amplitude):
+    fit = fit_rate(*exact(amplitude * N**-rate, se=1e-3 * 512**-rate))
+    assert fit.rate == pytest.approx(rate, abs=1e-5)
+    assert fit.fit_amplitude == pytest.approx(amplitude, rel=1e-4)
+    assert fit.rate_low < rate < fit.rate_high
+
+
+def test_the_rates_interval_covers_the_truth():
+    fit = fit_rate(*measured(-3 / N**0.5))
+    covered = (fit.rate_low < 0.5) & (fit.rate_high > 0.5)
+    assert 0.95 <= covered.mean() <= 0.985
+
+
+@pytest.mark.parametrize("trials", [5, 500])
+def test_pure_noise_has_no_rate_though_a_line_through_its_logarithm_finds_one(trials):
+    n, gap, se, counts = measured(0, se=0.1 / N**0.5, trials=trials)
+    assert np.polyfit(np.log(n), np.log(abs(gap)).T, 1)[0].mean() == pytest.approx(-0.5, abs=0.05)
+    assert np.isfinite(fit_rate(n, gap, se, counts).rate).mean() <= 0.001
+
+
+def test_a_gap_that_changes_sign_has_no_rate():
+    assert np.isnan(fit_rate(*exact(1 / N**0.5 - 16 / N, se=1e-5))).all()

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from lssvm_sweep.analysis.thresholds import best_cut, total_error
+
+EVEN = np.array([0.5, 0.5])
+
+
+@settings(max_examples=200)
+@given(st.floats(-6, 6), st.floats(0.2, 5), st.floats(0.01, 0.99), st.sampled_from([1e-26, 1, 1e6]))
+@example(0.0, 1.0, 0.5, 1)
+@example(0.0, 2.0, 0.5, 1)
+@example(2.0, 1 + 1e-15, 0.3, 1)
+def test_no_threshold_beats_the_best_cut(distance, sd, w1, scale):
+    classes = scale * np.array([1, 1 + distance]), (scale * np.array([1, sd])) ** 2, [w1, 1 - w1]
+    cuts = scale * np.linspace(-60, 60, 2001)
+    assert total_error(*classes, best_cut(*classes)) <= total_error(*classes, cuts).min() + 1e-12
+
+
+def test_equal_variances_give_the_textbook_threshold():
+    cut = best_cut(np.array([-1.0, 3.0]), np.array([4.0, 4.0]), np.array([0.2, 0.8]))
+    assert cut == pytest.approx(1 + 4 / 4 * np.log(0.2 / 0.8))
+
+
+def test_classes_too_far_apart_for_any_error_are_cut_between():
+    assert -100 < best_cut(np.array([-100.0, 100.0]), np.array([1.0, 1.1]), EVEN) < 100
+
+
+def test_reversed_classes_are_best_given_the_commoner_name():
+    assert best_cut(np.array([1.0, -1.0]), np.ones(2), np.array([0.25, 0.75])) == -np.inf
+
+
+@pytest.mark.parametrize("var", [[0.0, 0.0], [1.0, 0.0], [np.nan, np.nan]])
+def test_without_a_variance_there_is_no_best_cut(var):
+    assert np.isnan(best_cut(np.array([-1.0, 1.0]), np.array(var), EVEN))
