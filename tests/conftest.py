@@ -24,3 +24,17 @@ def mnist():
     if not (folder / "t10k-images-idx3-ubyte.gz").exists():
         pytest.skip("needs MNIST's t10k IDX files; set MNIST_FOLDER")
     return folder
+
+
+@pytest.fixture(scope="session")
+def client():
+    """Two real worker processes on the loopback interface."""
+    from distributed import Client, LocalCluster
+
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

@@ -15,16 +15,17 @@ if TYPE_CHECKING:
     from lssvm_sweep.analysis.moments import moments
     from lssvm_sweep.analysis.replay import replay
     from lssvm_sweep.analysis.surfaces import surfaces
-    from lssvm_sweep.errors import InputError
+    from lssvm_sweep.errors import InputError, RunError
+    from lssvm_sweep.launch import run
     from lssvm_sweep.learners.lssvm.estimator import LSSVM
     from lssvm_sweep.learners.svdm.estimator import SVDM
-    from lssvm_sweep.runner.run import run
     from lssvm_sweep.study.study import Study
 
 __all__ = [
     "LSSVM",
     "SVDM",
     "InputError",
+    "RunError",
     "Study",
     "compare",
     "convergence",
@@ -41,6 +42,7 @@ _HOMES = {
     "LSSVM": "learners.lssvm.estimator",
     "SVDM": "learners.svdm.estimator",
     "InputError": "errors",
+    "RunError": "errors",
     "Study": "study.study",
     "compare": "analysis.comparison",
     "convergence": "analysis.convergence",
@@ -48,7 +50,7 @@ _HOMES = {
     "error_rate": "analysis.error_rates",
     "moments": "analysis.moments",
     "replay": "analysis.replay",
-    "run": "runner.run",
+    "run": "launch",
     "surfaces": "analysis.surfaces",
 }
 

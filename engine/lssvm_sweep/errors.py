@@ -1,4 +1,4 @@
-"""The error for bad input, and the means to say where it is and what was meant."""
+"""The errors that a user is meant to read, and how they name a place and a near miss."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,6 +7,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """Bad input or a refusal. The message says what was wrong, where, and what to do."""
+
+
+class RunError(RuntimeError):
+    """A run broke off. What it had finished is kept, and running it again resumes it."""
 
 
 @contextmanager

@@ -1,6 +1,9 @@
 """A store as a lazy xarray Dataset."""
 
 import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import xarray as xr
 
@@ -13,14 +16,22 @@ def open_dataset(where: str | os.PathLike[str]) -> xr.Dataset:
     location = Location(where)
     if not Root.read(location).arrays:
         raise InputError(f"{location} holds nothing yet; run its study")
-    try:
+    with reading(location):
         return xr.open_zarr(location.url)
+
+
+@contextmanager
+def reading(store: object) -> Iterator[None]:
+    """Say what to do about a chunk that cannot be decoded."""
+    try:
+        yield
     except (RuntimeError, ValueError) as error:
-        raise damaged(location, error) from None
-
-
-def damaged(location: Location, cause: Exception) -> InputError:
-    return InputError(f"{location} is damaged ({cause}); run `lssvm-sweep verify --repair` on it")
+        # Codecs have no error class of their own.
+        if not any("codecs" in f.filename for f in traceback.extract_tb(error.__traceback__)):
+            raise
+        raise InputError(
+            f"{store} is damaged ({error}); run `lssvm-sweep verify {store} --repair`"
+        ) from None
 
 
 def require_current(ds: xr.Dataset) -> None:
@@ -28,8 +39,14 @@ def require_current(ds: xr.Dataset) -> None:
     source = ds.encoding.get("source")
     if source is None or all(variable._in_memory for variable in ds.variables.values()):
         return
-    now = Root.read(Location(source)).attributes
-    if any(now[key] != ds.attrs.get(key, now[key]) for key in ("created", "reorderings")):
+    try:
+        root = Root.find(Location(source))
+    except InputError:
+        return  # A copy in another format, or at an address that only its opener can read.
+    if root is None or any(
+        root.attributes[key] != ds.attrs[key] for key in {"created", "reorderings"} & set(ds.attrs)
+    ):
         raise InputError(
-            f"{source} has been extended or replaced since this Dataset was opened; open it again"
+            f"{source} has been extended, moved or replaced since this Dataset was opened; "
+            "open it again"
         )

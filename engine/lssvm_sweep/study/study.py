@@ -157,6 +157,16 @@ class Study:
         )
 
 
+StudyLike = Study | str | Path | Mapping[str, Any]
+
+
+def as_study(study: StudyLike) -> Study:
+    """From what `load` or `from_dict` takes, too."""
+    if isinstance(study, Study):
+        return study
+    return Study.from_dict(study) if isinstance(study, Mapping) else Study.load(study)
+
+
 def share(n: float, fraction: float) -> int:
     """p from the ratio, or n1 from c1."""
     return round_half_up(n * fraction)

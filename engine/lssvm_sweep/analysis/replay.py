@@ -1,0 +1,98 @@
+"""One trial of a store, drawn and solved again."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from lssvm_sweep.errors import InputError, located, suggestion
+from lssvm_sweep.specs import digits, number, whole
+from lssvm_sweep.store.reader import require_same_model
+from lssvm_sweep.study.grid import Grid
+from lssvm_sweep.study.study import Study, StudyLike, as_study
+from lssvm_sweep.trials.block import Block
+from lssvm_sweep.trials.execute import replay_trial
+
+
+def replay(
+    ds: xr.Dataset, *, trial: int, study: StudyLike | None = None, **labels: Any
+) -> xr.Dataset:
+    """The samples of one trial, and h at its test points in each of `ds`'s cells.
+
+    `labels` picks the point; an axis with one value may be left out. `study` is needed only if
+    the model reads files, and must be the store's.
+
+    Returns `x_train` (row, feature), `y_train` (row; -1 or +1), `x_test` (cls, sample, feature)
+    and, if the store has kernels, `h` (kernel, gamma, cls, sample).
+    """
+    if not isinstance(ds, xr.Dataset) or "grid" not in ds.attrs:
+        raise InputError("replay needs a store's Dataset, with its attributes")
+    with located("trial"):
+        if (trial := whole(trial)) < 0:
+            raise InputError("trials count from 0")
+    study = _own_study(ds) if study is None else as_study(study)
+    require_same_model(ds.attrs, study, "the store")
+    grid = Grid.from_json(ds.attrs["grid"])
+    if unknown := sorted(labels.keys() - grid.axes.keys()):
+        raise InputError(
+            f"{unknown[0]!r} is no axis of a point; {suggestion(unknown[0], grid.axes)}"
+        )
+    point = study.point({dim: _label(ds, dim, labels.get(dim)) for dim in grid.axes})
+
+    names = np.atleast_1d(ds["kernel"]).tolist() if "kernel" in ds.coords else []
+    gammas = tuple(np.atleast_1d(ds["gamma"]).tolist()) if names else ()
+    block = Block(
+        point=point,
+        trials=range(trial, trial + 1),
+        kernels=tuple(grid.kernels[name] for name in names),
+        gammas=gammas,
+        cells=np.ones((len(names), len(gammas)), bool),
+        classifiers=(),
+        keep_scores=0,
+        precision=study.settings.precision,
+    )
+    model, variables = study.population.at(point), {}
+    if names:
+        train, test, h = replay_trial(model, block)
+        variables["h"] = xr.DataArray(
+            h,
+            {"kernel": names, "gamma": list(gammas)},
+            ("kernel", "gamma", "cls", "sample"),
+            attrs={"long_name": "h = g - (c2 - c1)"},
+        )
+    else:
+        train, test = model.samples(point.draw(trial))
+    y = np.repeat([-1, 1], [point.n1, point.n - point.n1])
+    return xr.Dataset(
+        {
+            "x_train": (("row", "feature"), train, {"long_name": "training samples"}),
+            "y_train": ("row", y, {"long_name": "training labels: -1 for class 1, +1 for class 2"}),
+            "x_test": (
+                ("cls", "sample", "feature"),
+                test.reshape(2, point.n_test, point.p),
+                {"long_name": "test samples"},
+            ),
+            **variables,
+        },
+        {**point.labels, "trial": trial, "offset": point.offset, "cls": [1, 2]},
+    )
+
+
+def _own_study(ds: xr.Dataset) -> Study:
+    """A store keeps the checksums of input files, but follows no path that it holds."""
+    written = ds.attrs["runs"][-1]["study"]
+    if ds.attrs["checksums"] and written.get("data", {}).get("source") != "digits":
+        keys = ", ".join(ds.attrs["checksums"])
+        raise InputError(f"the model reads {keys}; pass study= so that replay can read it too")
+    return Study.from_dict(written)
+
+
+def _label(ds: xr.Dataset, dim: str, wanted: Any) -> float:
+    stored = {digits(value): value for value in np.atleast_1d(ds[dim]).tolist()}
+    if wanted is None and len(stored) == 1:
+        return stored.popitem()[1]
+    with located(dim):
+        key = None if wanted is None else digits(number(np.asarray(wanted).tolist()))
+        if key not in stored:
+            raise InputError(f"give one of the store's values: {', '.join(stored)}")
+    return stored[key]

@@ -1,0 +1,14 @@
+"""The command line. Its commands import the numerical stack only when they run."""
+
+import sys
+
+from lssvm_sweep.cli.commands import app
+from lssvm_sweep.errors import InputError, RunError
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, RunError) as error:
+        print(f"lssvm-sweep: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,236 @@
+"""The commands, their arguments and their exit codes."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+import typer
+from typer import Argument, Option
+
+import lssvm_sweep
+from lssvm_sweep import units
+from lssvm_sweep.errors import InputError, RunError, suggestion
+from lssvm_sweep.study import document
+
+if TYPE_CHECKING:
+    from lssvm_sweep.study.study import Study
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit codes: 0 done; 1 trials failed, the run broke off or the store is damaged; "
+    "2 bad input or a refusal; 130 interrupted.",
+)
+
+
+class Theory(StrEnum):
+    asymptotic = "asymptotic"
+    refined = "refined"
+
+
+StudyArgument = Annotated[
+    str, Argument(metavar="STUDY", help="A TOML file, or a name from `lssvm-sweep studies`.")
+]
+StoreArgument = Annotated[str, Argument(metavar="STORE", help="A path or an s3:// URL.")]
+OutOption = Annotated[
+    str | None,
+    Option(metavar="STORE", help="A path or an s3:// URL. [default: <study name>.zarr]"),
+]
+SetOption = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Replace a key of the study, as in trials=20 or 'grid.n=[64,128]'. KEY= removes it. "
+        "May be repeated.",
+    ),
+]
+TheoryOption = Annotated[Theory, Option(help="The theorem, or this project's refined theory.")]
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"lssvm-sweep {lssvm_sweep.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Monte Carlo sweeps of the least-squares SVM, beside its random-matrix theory.
+
+    To begin: lssvm-sweep run kernel-table
+    """
+
+
+@app.command()
+def run(
+    study: StudyArgument,
+    out: OutOption = None,
+    changes: SetOption = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A running Dask scheduler, or its JSON file.")
+    ] = None,
+    cluster: Annotated[
+        str | None,
+        Option(metavar="KIND", help="Get workers from slurm, pbs, sge, lsf or htcondor."),
+    ] = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="Worker processes. [default: one for each core]")
+    ] = None,
+    quiet: Annotated[bool, Option("--quiet", help="Show no progress.")] = False,
+) -> None:
+    """Run a study, or resume or extend its store.
+
+    Only what the store lacks is computed. Ctrl-C keeps what is finished.
+    """
+    loaded = _load(study, changes)
+
+    from lssvm_sweep import launch, progress
+    from lssvm_sweep.cli import results
+    from lssvm_sweep.runner.clusters import Place
+    from lssvm_sweep.runner.sweep import sweep
+
+    location = launch.store_of(loaded, out)
+    place = Place(scheduler=scheduler, batch_system=cluster, workers=workers)
+    try:
+        with progress.showing(quiet) as listen:
+            tally = sweep(loaded, location, place, listen)
+    except KeyboardInterrupt:
+        _note("Interrupted. What was finished is kept; run the same command to resume.")
+        raise typer.Exit(130) from None
+    except RunError as error:
+        raise RunError(f"{error}. What was finished is kept; run again to resume") from None
+    if not (tally.trials or quiet):
+        _note(f"{location} already holds every trial of this study.")
+    results.print_summary(loaded, location)
+    if tally.failures:
+        _note(launch.failure_notice(tally, location))
+        raise typer.Exit(1)
+
+
+@app.command()
+def plan(study: StudyArgument, out: OutOption = None, changes: SetOption = None) -> None:
+    """Estimate a run's time, memory and bytes. It writes nothing."""
+    loaded = _load(study, changes)
+
+    from lssvm_sweep import launch
+    from lssvm_sweep.cli import overviews
+
+    overviews.print_plan(loaded, launch.store_of(loaded, out))
+
+
+@app.command()
+def studies(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="The study to print.")] = None,
+) -> None:
+    """List the shipped studies, or print one to start from."""
+    shipped = document.shipped()
+    if name is None:
+        width = max(map(len, shipped))
+        for known, path in shipped.items():
+            print(f"{known:{width}}  {document.read(path)['title']}")
+    elif name in shipped:
+        print(shipped[name].read_text(encoding="utf-8"), end="")
+    else:
+        raise InputError(f"no shipped study is named {name!r}; {suggestion(name, shipped)}")
+
+
+@app.command()
+def status(store: StoreArgument) -> None:
+    """Show a store's progress and failures, also during a run."""
+    from lssvm_sweep.cli import overviews
+
+    overviews.print_status(store)
+
+
+@app.command()
+def compare(
+    store: StoreArgument,
+    theory: TheoryOption = Theory.asymptotic,
+    csv: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write every number to this file.")
+    ] = None,
+) -> None:
+    """Print the simulation beside the theory."""
+    from lssvm_sweep.cli import results
+    from lssvm_sweep.store.dataset import open_dataset, reading
+
+    with reading(store):
+        comparison = results.Comparison.of(open_dataset(store), theory.value)
+    comparison.print()
+    if csv:
+        with _created(csv) as file:
+            comparison.write_csv(file)
+
+
+@app.command()
+def report(
+    store: StoreArgument,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.html", help="[default: <store name>.html]")
+    ] = None,
+    theory: TheoryOption = Theory.asymptotic,
+) -> None:
+    """Write one HTML file with the verdict, plots and tables."""
+    from lssvm_sweep.report import render
+    from lssvm_sweep.store.dataset import open_dataset, reading
+
+    with reading(store):
+        page = render(open_dataset(store), theory=theory.value)
+    with _created(out or Path(f"{Path(store).resolve().name.removesuffix('.zarr')}.html")) as file:
+        file.write(page)
+
+
+@app.command()
+def verify(
+    store: StoreArgument,
+    repair: Annotated[
+        bool, Option("--repair", help="Mark what was lost, for the next run to redo.")
+    ] = False,
+) -> None:
+    """Read every chunk, and list the damaged or missing ones."""
+    from lssvm_sweep.store import verify as checks
+    from lssvm_sweep.store.location import Location
+
+    faults = checks.repair(Location(store), _note) if repair else checks.verify(Location(store))
+    for fault in faults:
+        print(f"{fault.key} {fault.problem}")
+    found = units.count(len(faults), "fault")
+    if not faults:
+        print(f"{store} is whole.")
+    elif repair:
+        print(f"{found} cleared. Run the store's studies again to redo what was lost.")
+    else:
+        print(f"{found}. Run this with --repair, and then the store's studies again.")
+        raise typer.Exit(1)
+
+
+def _load(study: str, changes: list[str] | None) -> "Study":
+    from lssvm_sweep.study.study import Study
+
+    return Study.load(study, dict(map(document.parse_override, changes or [])))
+
+
+def _note(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+@contextmanager
+def _created(path: Path) -> Iterator[TextIO]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w", encoding="utf-8", newline="") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    _note(f"Wrote {path}")

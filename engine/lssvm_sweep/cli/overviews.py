@@ -1,0 +1,59 @@
+"""What `plan` and `status` print."""
+
+from lssvm_sweep import units
+from lssvm_sweep.cli.columns import print_columns
+from lssvm_sweep.runner.memory import limit_for
+from lssvm_sweep.runner.plan import plan
+from lssvm_sweep.store.census import census
+from lssvm_sweep.store.dataset import reading
+from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.reader import Reader
+from lssvm_sweep.store.root import Root
+from lssvm_sweep.study.study import Study
+
+_MOST_FAILURES = 20
+
+
+def print_plan(study: Study, location: Location) -> None:
+    with reading(location):
+        found = plan(study, location)
+    bound = "at most " if study.settings.target_se else ""
+    lines = {
+        "store": location,
+        "cells": f"{found.cells:,}, at {units.count(found.points, 'point')}",
+        "trials left": f"{bound}{found.trials_left:,} of {found.trials:,}",
+        "CPU time": f"{bound}about {units.duration(found.cpu_seconds)} on one core like these",
+        "memory per task": f"about {units.size(found.memory)}, at {found.largest}",
+        "worker memory": f"at least {units.size(limit_for(found.memory))}",
+        "bytes on disk": f"{bound}about {units.size(found.store_bytes)}",
+    }
+    print(study.title or study.name)
+    for name, value in lines.items():
+        print(f"  {name:16} {value}")
+
+
+def print_status(where: str) -> None:
+    location = Location(where)
+    root = Root.read(location)
+    with reading(location):
+        counts = census(Reader(location, root))
+    print(root.attributes["title"] or location)
+    for run in root.attributes["runs"][-1:]:
+        outcome = "running, unless it was killed" if run["outcome"] == "running" else run["outcome"]
+        print(
+            f"Run {len(root.attributes['runs'])} started at {run['started'][:19]} UTC: {outcome}."
+        )
+
+    ended = counts.done + counts.failed
+    wanted = counts.wanted | ended
+    by_n = {"wanted": wanted, "done": counts.done, "failed": counts.failed, "left": wanted - ended}
+    print(f"\n{ended.total():,} of {units.count(wanted.total(), 'trial result')} are in.\n")
+    columns = {name: [f"{count[n]:,}" for n in wanted] for name, count in by_n.items()}
+    print_columns({"n": [str(n) for n in wanted], **columns})
+
+    if counts.failures:
+        print(f"\n{units.count(len(counts.failures), 'cell')} had failures:")
+    for failure in counts.failures[:_MOST_FAILURES]:
+        print(f"  {failure.cell}\n    {units.count(failure.trials, 'trial')}: {failure.reason}")
+    if len(counts.failures) > _MOST_FAILURES:
+        print("  The rest are in the variables `reason` and `classifier_reason`.")

@@ -1,0 +1,181 @@
+"""Simulation beside theory, as printed tables and as CSV."""
+
+import csv
+import math
+import textwrap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self, TextIO
+
+import numpy as np
+import xarray as xr
+
+from lssvm_sweep import units
+from lssvm_sweep.analysis.comparison import compare
+from lssvm_sweep.analysis.error_rates import error_rate
+from lssvm_sweep.analysis.theories import CAVEAT, Theory
+from lssvm_sweep.cli.columns import print_columns
+from lssvm_sweep.store.dataset import open_dataset, reading
+from lssvm_sweep.store.location import Location
+from lssvm_sweep.study.grid import Grid
+from lssvm_sweep.study.study import Study
+
+_SUMMARY_ROWS = 20
+_MOST_ROWS = 400
+_NUMBERS = ("simulated", "se", "theory", "gap", "gap_se", "trials")
+_THEORY_NAMES = {"asymptotic": "theorem", "refined": "refined"}
+
+Row = dict[str, Any]
+
+
+def print_summary(study: Study, location: Location) -> None:
+    """The success rates of the study's cells, or of a few of them."""
+    with reading(location):
+        ds = open_dataset(location.url)
+        stored = Grid.from_json(ds.attrs["grid"])
+        own = {dim: stored.positions(dim, x) for dim, x in study.grid.members.items() if x}
+        kinds = [("lssvm", ("kernel", "gamma"))] if study.kernels else []
+        kinds += [("classifier", ("classifier",))] if study.classifiers else []
+        print(study.title or study.name)
+        for of, cell in kinds:
+            dims = (*study.grid.axes, *cell)
+            shown = _thinned({dim: own[dim] for dim in dims})
+            _print_success(error_rate(ds.isel(shown), of=of), "asymptotic")  # type: ignore[arg-type]
+            if (rows := math.prod(map(len, shown.values()))) < math.prod(study.grid.shape(dims)):
+                print(f"These are {rows} of {math.prod(study.grid.shape(dims)):,} cells.")
+    if study.kernels and study.settings.data:
+        _print_paragraph(CAVEAT)
+    print(f"\nFor more: lssvm-sweep compare {location}, or lssvm-sweep report {location}")
+
+
+def _thinned(positions: dict[str, Any]) -> dict[str, Any]:
+    """Evenly spread positions along each dimension. The last is always kept."""
+    counts = {dim: len(along) for dim, along in positions.items()}
+    while math.prod(counts.values()) > _SUMMARY_ROWS:
+        longest = max(counts, key=counts.__getitem__)
+        counts[longest] = min(counts[longest] - 1, _SUMMARY_ROWS)
+    return {
+        dim: np.sort(along)[np.linspace(len(along) - 1, 0, counts[dim]).round().astype(int)[::-1]]
+        for dim, along in positions.items()
+    }
+
+
+@dataclass(frozen=True)
+class Comparison:
+    theory: Theory
+    totals: list[xr.Dataset]
+    """`error_rate` of the LS-SVM and of the classifiers, where the store has them."""
+    by_class: xr.Dataset | None
+    """`compare`, if the store has the LS-SVM."""
+
+    @classmethod
+    def of(cls, ds: xr.Dataset, theory: Any) -> Self:
+        totals = [error_rate(ds, theory=theory)] if "kernel" in ds.dims else []
+        totals += [error_rate(ds, of="classifier")] if "classifier" in ds.dims else []
+        return cls(theory, totals, compare(ds, theory) if "kernel" in ds.dims else None)
+
+    def print(self) -> None:
+        for total in self.totals:
+            _print_success(total, self.theory)
+        if self.by_class is not None:
+            _print_gaps(self.by_class, self.theory)
+            _print_paragraph(CAVEAT)
+
+    def write_csv(self, file: TextIO) -> None:
+        """One row for each cell, class and quantity; `total_error` has no class."""
+        parts = [total.expand_dims(quantity=["total_error"], axis=-1) for total in self.totals]
+        parts += [] if self.by_class is None else [self.by_class]
+        dims = {str(dim): None for part in parts for dim in part["simulated"].dims}
+        heading = [*sorted(dims, key=lambda dim: dim == "quantity"), *_NUMBERS]
+        writer = csv.DictWriter(file, heading)
+        writer.writeheader()
+        for part in parts:
+            for row in _rows(part):
+                writer.writerow({key: _csv_field(value) for key, value in row.items()})
+
+
+def _csv_field(value: Any) -> Any:
+    if isinstance(value, str):  # A spreadsheet would run text that starts like a formula.
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return "" if math.isnan(value) else value
+
+
+def _rows(result: xr.Dataset) -> Iterator[Row]:
+    """The labels and numbers of each cell that has trials."""
+    dims = result["simulated"].dims
+    labels = {str(dim): result[dim].values.tolist() for dim in dims}
+    numbers = {name: result[name].transpose(*dims).values for name in _NUMBERS if name in result}
+    for index in zip(*np.nonzero(numbers["trials"]), strict=True):
+        row = {dim: along[i] for (dim, along), i in zip(labels.items(), index, strict=True)}
+        yield row | {name: values[index].item() for name, values in numbers.items()}
+
+
+def _print_success(total: xr.Dataset, theory: Theory) -> None:
+    columns: dict[str, Callable[[Row], str]] = {
+        "simulated": lambda row: _plus_minus(100 - 100 * row["simulated"], 100 * row["se"], ".2f")
+    }
+    if "kernel" in total.dims:
+        columns[_THEORY_NAMES[theory]] = lambda row: _number(100 - 100 * row["theory"], ".2f")
+    columns["trials"] = lambda row: f"{row['trials']:,}"
+    _print_table("Success rate in %, with its standard error", total, columns)
+
+
+def _print_gaps(by_class: xr.Dataset, theory: Theory) -> None:
+    def column(name: str, quantity: str, scale: float, form: str) -> Callable[[Row], str]:
+        def text(row: Row) -> str:
+            cell = by_class.sel({dim: row[str(dim)] for dim in error.dims}).sel(quantity=quantity)
+            value = scale * float(cell[name])
+            if name == "theory":
+                return _number(value, form)
+            return _plus_minus(
+                value, scale * float(cell["gap_se" if name == "gap" else "se"]), form
+            )
+
+        return text
+
+    error = by_class.sel(quantity="error", drop=True)
+    columns = {
+        "mean gap (sd)": column("gap", "h_mean", 1, "+.3f"),
+        "variance gap (%)": column("gap", "var", 100, "+.1f"),
+        "error (%)": column("simulated", "error", 100, ".2f"),
+        _THEORY_NAMES[theory]: column("theory", "error", 100, ".2f"),
+    }
+    _print_table("By class: simulation less theory, and the error rates", error, columns)
+
+
+def _print_table(title: str, result: xr.Dataset, columns: dict[str, Callable[[Row], str]]) -> None:
+    rows = [row for row, _ in zip(_rows(result), range(_MOST_ROWS), strict=False)]
+    if not rows:
+        print(f"\n{title}: no trial has finished.")
+        return
+    labels = {str(d): [_label(row[str(d)]) for row in rows] for d in result["simulated"].dims}
+    varying = {
+        dim: texts
+        for dim, texts in labels.items()
+        if len({*texts}) > 1 or dim in ("kernel", "classifier")
+    }
+    fixed = ", ".join(f"{dim} = {texts[0]}" for dim, texts in labels.items() if dim not in varying)
+    print(f"\n{title}" + (f"\nat {fixed}" if fixed else "") + "\n")
+    print_columns(varying | {name: list(map(text, rows)) for name, text in columns.items()})
+    if (more := int(np.count_nonzero(result["trials"])) - len(rows)) > 0:
+        print(f"And {units.count(more, 'more row')}; --csv writes them all.")
+
+
+def _print_paragraph(text: str) -> None:
+    print(f"\n{textwrap.fill(text, 100)}")
+
+
+def _label(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _number(value: float, form: str) -> str:
+    if math.isnan(value):
+        return "n/a"
+    return format(value, form if abs(value) < 1e5 else ".1e")
+
+
+def _plus_minus(value: float, se: float, form: str) -> str:
+    if math.isnan(value) or math.isnan(se):
+        return _number(value, form)
+    return f"{_number(value, form)} +- {_number(se, form.lstrip('+'))}"

@@ -1,0 +1,52 @@
+"""Running a study from Python."""
+
+import os
+import warnings
+from typing import TYPE_CHECKING
+
+import xarray as xr
+
+from lssvm_sweep import progress, units
+from lssvm_sweep.runner.backlog import Tally
+from lssvm_sweep.runner.clusters import Place
+from lssvm_sweep.runner.sweep import sweep
+from lssvm_sweep.store.dataset import open_dataset
+from lssvm_sweep.store.location import Location
+from lssvm_sweep.study.study import Study, StudyLike, as_study
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def run(
+    study: StudyLike,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    workers: int | None = None,
+    client: "Client | None" = None,
+    quiet: bool = False,
+) -> xr.Dataset:
+    """Run what the store `out` lacks of `study`, and return the store as a lazy Dataset.
+
+    `out` is a path or an s3:// URL, by default `<study name>.zarr`. The work runs on `client`, or
+    else on `workers` local processes, by default one for each core. `quiet` hides the progress.
+
+    Warns once if trials have failed. Raises InputError for a refusal, and RunError if the run
+    breaks off; running it again then resumes it.
+    """
+    study = as_study(study)
+    location = store_of(study, out)
+    with progress.showing(quiet) as listen:
+        tally = sweep(study, location, Place(client=client, workers=workers), listen)
+    if tally.failures:
+        warnings.warn(failure_notice(tally, location), stacklevel=2)
+    return open_dataset(location.url)
+
+
+def store_of(study: Study, out: str | os.PathLike[str] | None) -> Location:
+    return Location(f"{study.name}.zarr" if out is None else out)
+
+
+def failure_notice(tally: Tally, location: Location) -> str:
+    failed = units.count(tally.failures, "trial result")
+    return f"{failed} failed; `lssvm-sweep status {location}` says where and why."

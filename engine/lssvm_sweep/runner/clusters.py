@@ -1,0 +1,186 @@
+"""Where the work runs: this machine, a running scheduler, or a batch system."""
+
+import logging
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from multiprocessing import resource_tracker
+from pathlib import Path
+from typing import Any
+
+import dask.config
+from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
+from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
+
+from lssvm_sweep import units
+from lssvm_sweep.errors import InputError, suggestion
+from lssvm_sweep.runner.crew import check_workers
+from lssvm_sweep.runner.events import Listener
+from lssvm_sweep.runner.memory import limit_for, require_fit
+
+_BATCH_SYSTEMS = {
+    "slurm": "SLURM",
+    "pbs": "PBS",
+    "sge": "SGE",
+    "lsf": "LSF",
+    "htcondor": "HTCondor",
+}
+_LOOPBACK = "127.0.0.1"
+_CONNECT_SECONDS = 10
+_LOCAL_SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.admin.tick.interval": "500ms",
+    # Results are small and leave at once, so there is nothing worth spilling to disk.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """With nothing given, one worker for each core of this machine."""
+
+    client: Client | None = None
+    scheduler: str | None = None
+    """An address or a scheduler file."""
+    batch_system: str | None = None
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and not (isinstance(self.workers, int) and self.workers > 0):
+            raise InputError(f"workers: expected a whole number above 0, not {self.workers!r}")
+        if self.client is not None and not isinstance(self.client, Client):
+            raise InputError(f"client: expected a distributed.Client, not {self.client!r:.80}")
+        if (self.client or self.scheduler) and (self.workers or self.batch_system):
+            raise InputError("a running scheduler brings its own workers; ask for no others")
+        if self.batch_system not in (None, *_BATCH_SYSTEMS):
+            hint = suggestion(self.batch_system, _BATCH_SYSTEMS)
+            raise InputError(f"--cluster: unknown batch system {self.batch_system!r}; {hint}")
+        if self.batch_system and not self.workers:
+            raise InputError("--cluster needs --workers, the number of workers to ask for")
+
+
+def prepare(
+    place: Place, what: str, need: int, stack: ExitStack, listen: Listener
+) -> Callable[[], Client]:
+    """Refuse a place that cannot run `what`, starting no worker. Returns what starts them.
+
+    Whatever is opened or started is closed with `stack`.
+    """
+    if place.batch_system:
+        return _batch(place.batch_system, place.workers or 1, what, need, stack)
+    if client := place.client or (place.scheduler and _connect(place.scheduler, stack)):
+        check_workers(client, what, need)
+        return lambda: client
+    require_fit(what, need, MEMORY_LIMIT, "this machine")
+    wanted = place.workers or CPU_COUNT
+    workers = min(wanted, max(int(MEMORY_LIMIT // limit_for(need)), 1))
+    if workers < wanted:
+        listen(f"using {units.count(workers, 'worker')}, since {what} needs {units.size(need)}")
+    return lambda: _local(workers, stack)
+
+
+def _connect(scheduler: str, stack: ExitStack) -> Client:
+    is_address = ":" in scheduler and not Path(scheduler).exists()
+    deadline = time.monotonic() + _CONNECT_SECONDS
+    while not (is_address or Path(scheduler).is_file()):  # Its scheduler may be just starting.
+        if time.monotonic() > deadline:
+            raise InputError(f"--scheduler: {scheduler} is neither a file nor like tcp://HOST:PORT")
+        time.sleep(0.1)
+    where: dict[str, Any] = {"address" if is_address else "scheduler_file": scheduler}
+    try:
+        client = Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"--scheduler: cannot reach {scheduler}: {error}") from None
+    stack.callback(client.close, timeout=5)
+    return client
+
+
+def _local(workers: int, stack: ExitStack) -> Client:
+    stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
+    stack.enter_context(_main_script_hidden())
+    with _deaf_to_ctrl_c():
+        cluster = LocalCluster(
+            n_workers=0,
+            threads_per_worker=1,
+            memory_limit=MEMORY_LIMIT // workers,
+            host=_LOOPBACK,
+            dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL + 1,
+        )
+        stack.enter_context(cluster)
+        client = stack.enter_context(Client(cluster, set_as_default=False))
+    cluster.scale(workers)
+    return client
+
+
+@contextmanager
+def _main_script_hidden() -> Iterator[None]:
+    """Keep workers from running the user's script again: it then needs no `__main__` guard."""
+    names = vars(sys.modules["__main__"])
+    hidden = {key: names[key] for key in ("__file__", "__spec__") if key in names}
+    names.update(dict.fromkeys(hidden))
+    try:
+        yield
+    finally:
+        names.update(hidden)
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Threads started inside, and the workers that they start, leave Ctrl-C to the driver."""
+    resource_tracker.ensure_running()  # Starting it later would unblock the signal.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _batch(kind: str, workers: int, what: str, need: int, stack: ExitStack) -> Callable[[], Client]:
+    try:
+        import dask_jobqueue
+    except ImportError:
+        raise InputError(
+            "--cluster needs the package dask-jobqueue (the extra `jobqueue`)"
+        ) from None
+    factory = getattr(dask_jobqueue, f"{_BATCH_SYSTEMS[kind]}Cluster")
+    settings = dask.config.get(f"jobqueue.{kind}")
+    if missing := [key for key in ("cores", "memory") if not settings.get(key)]:
+        raise InputError(f"--cluster: set jobqueue.{kind}.{missing[0]} in Dask's jobqueue.yaml")
+    if not shutil.which(command := factory.job_cls.submit_command.split()[0]):
+        raise InputError(f"--cluster: {kind} submits jobs with {command}, which is not on the PATH")
+    # The engine holds the interpreter's lock for part of each trial: one process to a core.
+    processes = settings.get("processes") or settings["cores"]
+    require_fit(what, need, parse_bytes(settings["memory"]) / processes, f"a worker of {kind}")
+    options = dask.config.get(f"jobqueue.{kind}.scheduler-options", None) or {}
+
+    def start() -> Client:
+        try:
+            cluster = factory(
+                processes=processes,
+                scheduler_options={"dashboard_address": f"{_LOOPBACK}:0", **options},
+            )
+            stack.enter_context(cluster)
+            cluster.scale(workers)
+            cluster.sync(_submitted, cluster)
+        except (ValueError, RuntimeError) as error:
+            raise InputError(f"--cluster: {kind} refused the jobs: {error}") from None
+        # Held at one size, this replaces the jobs that reach their time limit.
+        jobs = len(cluster.worker_spec)
+        cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
+        return stack.enter_context(Client(cluster, set_as_default=False))
+
+    return start
+
+
+async def _submitted(cluster: Any) -> None:
+    await cluster

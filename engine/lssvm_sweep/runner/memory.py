@@ -1,0 +1,29 @@
+"""How much of a worker's memory a job may use."""
+
+import math
+
+from lssvm_sweep import units
+from lssvm_sweep.errors import InputError
+
+_USABLE = 0.8
+"""Past this share of its limit, Dask pauses a worker."""
+_INTERPRETER = 150e6
+
+
+def budget(memory_limit: float | None) -> float:
+    """Dask gives 0 or None for a worker without a limit."""
+    return _USABLE * memory_limit - _INTERPRETER if memory_limit else math.inf
+
+
+def limit_for(need: float) -> float:
+    """The least memory limit whose budget covers `need`."""
+    return (need + _INTERPRETER) / _USABLE
+
+
+def require_fit(what: str, need: float, memory_limit: float | None, holder: str) -> None:
+    if need > budget(memory_limit):
+        raise InputError(
+            f"{what} needs {units.size(need)} of memory, so a worker of "
+            f"{units.size(limit_for(need))}, and {holder} has {units.size(memory_limit or 0)}; "
+            "use a smaller n or n_test, or larger workers"
+        )

@@ -1,0 +1,50 @@
+"""How many trials go in a block, and what a job needs."""
+
+from dataclasses import replace
+
+from lssvm_sweep.runner.gaps import block_of
+from lssvm_sweep.study.point import Point
+from lssvm_sweep.study.study import Study
+from lssvm_sweep.trials import cost
+from lssvm_sweep.trials.block import Block
+
+_MOST_RESULT_BYTES = 16e6
+_SECONDS = 2.0
+_SHORTEST = 0.25
+_BLOCKS_PER_SECOND = 20
+"""A rate that the driver can write with ease."""
+
+
+def block_seconds(seconds_left: float, threads: int) -> float:
+    """Long enough to keep the driver idle; shorter near the end, so that all finish together."""
+    usual = max(_SECONDS, threads / _BLOCKS_PER_SECOND)
+    return min(usual, max(seconds_left / (2 * threads), _SHORTEST))
+
+
+def first_trials(gap: Block, most: int) -> Block:
+    """The start of `gap`: up to `most` trials, and no more than give results of a modest size."""
+    bytes_per_trial = 65 * gap.cells.size + 57 * len(gap.classifiers)
+    if gap.trials.start < gap.keep_scores:
+        with_scores = bytes_per_trial + 8 * gap.point.n_test * gap.cells.size
+        fitting = int(_MOST_RESULT_BYTES // with_scores)
+        most = min(most, fitting) if gap.trials.start + fitting < gap.keep_scores else most
+    most = min(most, int(_MOST_RESULT_BYTES // bytes_per_trial))
+    return replace(gap, trials=gap.trials[: max(most, 1)])
+
+
+def memory_need(study: Study, block: Block) -> int:
+    return cost.block_bytes(study.population.at(block.point), block)
+
+
+def trial_seconds(study: Study, block: Block) -> float:
+    return cost.trial_seconds(study.population.at(block.point), block)
+
+
+def largest_need(study: Study) -> tuple[Point, int]:
+    """The point whose blocks need most memory, and how much."""
+
+    def need(point: Point) -> int:
+        whole = block_of(study, point, range(point.trials))
+        return memory_need(study, first_trials(whole, point.trials))
+
+    return max(((point, need(point)) for point in study.points), key=lambda pair: pair[1])

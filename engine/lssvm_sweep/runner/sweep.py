@@ -1,0 +1,70 @@
+"""A run, from a checked study to a filled store."""
+
+from contextlib import ExitStack, suppress
+
+from lssvm_sweep.errors import RunError
+from lssvm_sweep.runner import clusters, sizing, versions
+from lssvm_sweep.runner.backlog import Backlog, Tally
+from lssvm_sweep.runner.events import Listener
+from lssvm_sweep.runner.gaps import stages
+from lssvm_sweep.runner.signals import interruptible
+from lssvm_sweep.runner.window import Window
+from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.writer import Writer, writing
+from lssvm_sweep.study import predictions
+from lssvm_sweep.study.study import Study
+
+
+def sweep(
+    study: Study,
+    location: Location,
+    place: clusters.Place,
+    listen: Listener,
+    block_trials: int | None = None,
+) -> Tally:
+    """Do what the store lacks of the study. No worker starts if that is nothing."""
+    point, need = sizing.largest_need(study)
+    with interruptible() as interrupts, ExitStack() as stack:
+        start = clusters.prepare(place, f"a task at {point}", need, stack, listen)
+        store = stack.enter_context(writing(study, location, listen))
+        study = store.study
+        store.want([next(stages(study, point)).stop for point in study.points])
+        store.begin(versions.for_the_record())
+        tally = Tally()
+
+        def record(outcome: str) -> None:
+            with interrupts.deferred():
+                store.record(outcome, tally.cpu_seconds)
+
+        try:
+            _store_theory(store)
+            if backlog := Backlog(store, tally, block_trials):
+                window = Window(start(), study.population, backlog, interrupts, listen)
+                window.drain(each_minute=lambda: record("running"))
+        except KeyboardInterrupt:
+            record("interrupted")
+            raise
+        except Exception as error:
+            with suppress(OSError, RunError):  # The store itself may be what broke.
+                record("broke off")
+            if isinstance(error, OSError):
+                raise RunError(str(error)) from error
+            raise
+        record("done")
+    return tally
+
+
+def _store_theory(store: Writer) -> None:
+    """The theorem is cheap, so the driver works it out for the whole grid at once."""
+    study = store.study
+    traces = predictions.traces_of(study)
+    values = predictions.point_statistics(study, traces)
+    if study.kernels:
+        theorem = predictions.theorem_of(study, traces)
+        values |= {
+            "theory_h_mean": theorem.h_mean,
+            "theory_var": theorem.var,
+            "theory_error": theorem.error,
+        }
+    for name, array in values.items():
+        store.merge(name, array)

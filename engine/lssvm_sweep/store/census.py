@@ -1,0 +1,58 @@
+"""How much of what was asked of a store is done, and what has failed."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lssvm_sweep.specs import digits
+from lssvm_sweep.store import chunks
+from lssvm_sweep.store.reader import Reader
+from lssvm_sweep.store.variables import Table, tables
+from lssvm_sweep.trials.block import DONE, FAILED
+
+
+@dataclass(frozen=True)
+class Failure:
+    cell: str
+    trials: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Census:
+    """Counts of trial results, one for each trial of each cell, by n."""
+
+    wanted: Counter[int] = field(default_factory=Counter)
+    done: Counter[int] = field(default_factory=Counter)
+    failed: Counter[int] = field(default_factory=Counter)
+    failures: list[Failure] = field(default_factory=list)
+
+
+def census(store: Reader) -> Census:
+    counts = Census()
+    for table in tables(store.layout.grid) if store.arrays else ():
+        _count(store, table, counts)
+    return counts
+
+
+def _count(store: Reader, table: Table, counts: Census) -> None:
+    grid, status = store.layout.grid, store.arrays[table.status]
+    done, failed = np.zeros((2, *status.shape[:-1]), int)
+    stored = set(store.location.keys(table.status))
+    for key, region in chunks.chunks_of(status):
+        if key in stored:
+            marks = status[region]
+            done[region[:-1]] += (marks == DONE).sum(axis=-1)
+            failed[region[:-1]] += (marks == FAILED).sum(axis=-1)
+
+    # Read after the status, as they are written before it.
+    wanted, reasons = store.arrays[table.wanted][...], store.arrays[table.reason][...]
+    for total, by_cell in ((counts.wanted, wanted), (counts.done, done), (counts.failed, failed)):
+        total.update({int(n): int(at.sum()) for n, at in zip(grid.axes["n"], by_cell, strict=True)})
+    labels = {dim: grid.labels(dim) for dim in (*grid.axes, *table.dims)}
+    for index in map(tuple, np.argwhere(failed)):
+        values = (along[i] for along, i in zip(labels.values(), index, strict=True))
+        texts = (value if isinstance(value, str) else digits(value) for value in values)
+        cell = ", ".join(f"{dim} = {text}" for dim, text in zip(labels, texts, strict=True))
+        counts.failures.append(Failure(cell, int(failed[index]), str(reasons[index])))

@@ -1,0 +1,77 @@
+"""A store's values by label, as NumPy arrays."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lssvm_sweep.arrays import Array
+from lssvm_sweep.data.streams import SAMPLER_VERSION
+from lssvm_sweep.errors import InputError
+from lssvm_sweep.expressions import Expression
+from lssvm_sweep.store import chunks
+from lssvm_sweep.store.layout import Layout
+from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.root import Root
+from lssvm_sweep.store.variables import Table
+from lssvm_sweep.study.grid import Grid
+from lssvm_sweep.study.point import Point
+from lssvm_sweep.study.study import Study
+
+
+class Reader:
+    """The store as it was laid out when `root` was read."""
+
+    def __init__(self, location: Location, root: Root, read_only: bool = True) -> None:
+        self.location, self.root = location, root
+        store = location.zarr_store(read_only)
+        self.arrays = {name: chunks.open_array(store, name, m) for name, m in root.arrays.items()}
+
+    @cached_property
+    def layout(self) -> Layout:
+        model = self.root.attributes["model"]
+        return Layout(
+            Grid.from_json(self.root.attributes["grid"]),
+            self.arrays["trial"].shape[0],
+            model["keep_scores"],
+            Expression.parse(model["n_test"], allowed=["n"]),
+        )
+
+    def index(self, point: Point) -> tuple[int, ...]:
+        """-1 for a label that the store lacks."""
+        grid = self.layout.grid
+        return tuple(int(grid.positions(dim, [x])[0]) for dim, x in point.labels.items())
+
+    def trials(self, name: str, table: Table, grid: Grid, point: Point, trials: range) -> Array:
+        """A variable of `table` on `grid`'s cells: (*cells, trial, ...). Zero where not stored."""
+        positions = [self.layout.grid.positions(dim, grid.members[dim]) for dim in table.dims]
+        stop, index = min(trials.stop, self.layout.trials), self.index(point)
+        if name not in self.arrays or -1 in index or stop <= trials.start:
+            return np.zeros((*grid.shape(table.dims), len(trials)), np.int8)
+        region = (*index, *[slice(None)] * len(positions), slice(trials.start, stop))
+        stored = self.arrays[name][region]
+        # The padding at the end of each axis is what position -1 finds.
+        padding = [(0, 1)] * len(positions) + [(0, trials.stop - stop)]
+        padding += [(0, 0)] * (stored.ndim - len(padding))
+        return np.pad(stored, padding)[np.ix_(*positions)]
+
+
+def require_same_model(attributes: Mapping[str, Any], study: Study, store: object) -> None:
+    """Refuse a study whose draws or results would not be those of the store."""
+    if attributes["sampler_version"] != SAMPLER_VERSION:
+        raise InputError(f"{store} was drawn by another version of the sampler")
+    stored, given = _by_key(attributes["model"]), _by_key(study.identity)
+    # A change from or to real data changes every other key too, so it comes first.
+    for key in sorted(stored | given, key=lambda key: key in stored and key in given):
+        if stored.get(key) != given.get(key):
+            was, now = (repr(side[key]) if key in side else "absent" for side in (stored, given))
+            raise InputError(
+                f"{key}: {store} has {was}, and the study has {now}. Only title, trials, "
+                "target_se and the values on the axes may change; use another store"
+            )
+
+
+def _by_key(identity: Mapping[str, Any]) -> dict[str, Any]:
+    data = {f"data.{key}": value for key, value in identity.get("data", {}).items()}
+    return {key: value for key, value in identity.items() if key != "data"} | data
