@@ -1,0 +1,57 @@
+"""Fit scikit-learn's estimators reproducibly and quietly. It is imported on first use."""
+
+import warnings
+from contextlib import AbstractContextManager
+from functools import cache
+from importlib import import_module
+from math import nan
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from lssvm_sweep.arrays import Floats
+from lssvm_sweep.learners.training import Fit, TrainingSet
+
+
+def estimator(path: str, seed: int, **options: Any) -> Any:
+    """Such as `tree.DecisionTreeClassifier`, with its randomness, if any, from `seed`."""
+    module, name = path.split(".")
+    made = getattr(import_module(f"sklearn.{module}"), name)(**options)
+    if hasattr(made, "random_state"):
+        made.random_state = seed
+    _silence_convergence_warnings()
+    return made
+
+
+def stopped_early(fitted: Any) -> bool:
+    """Whether it met its own criterion before its limit of iterations."""
+    return bool(fitted.n_iter_ < fitted.max_iter)
+
+
+def fit_classifier(path: str, train: TrainingSet, **options: Any) -> Fit:
+    fitted = estimator(path, train.seed, **options).fit(train.x, train.y)
+
+    def decide(x: Floats) -> Floats:
+        # Unlike `predict`, this lets a NaN through instead of calling it class 1.
+        with _one_openmp_thread():
+            return fitted.predict_proba(x) @ [-1.0, 1.0]
+
+    return Fit(decide, converged=stopped_early(fitted) if "max_iter" in options else nan)
+
+
+@cache
+def _silence_convergence_warnings() -> None:
+    """Convergence is stored with every fit. `catch_warnings` is not safe among threads."""
+    category = import_module("sklearn.exceptions").ConvergenceWarning
+    modules = r"sklearn\.(decomposition|neural_network|svm)\."
+    warnings.filterwarnings("ignore", category=category, module=modules)
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _one_openmp_thread() -> AbstractContextManager[Any]:
+    """Unlike the limit on BLAS, this one is the calling thread's alone."""
+    return _controller().limit(limits=1)

@@ -1,0 +1,79 @@
+"""Fit a block's classifiers to each of its trials, on the samples that the LS-SVM sees."""
+
+import numpy as np
+
+from lssvm_sweep.arrays import Array, Floats
+from lssvm_sweep.data.model import Model
+from lssvm_sweep.data.streams import Stream
+from lssvm_sweep.learners.classifiers import Classifier
+from lssvm_sweep.learners.training import Fit, FitError, TrainingSet
+from lssvm_sweep.trials.block import DONE, FAILED, Block
+
+DIAGNOSTICS = ("objective", "reconstruction", "slack", "separable", "converged")
+"""Each is a field of `Fit` and, with a prefix, a variable of the dataset."""
+
+
+def run_classifiers(model: Model, block: Block) -> dict[str, Array]:
+    """The classifier_* variables, along (classifier, trial, cls) as far as each goes."""
+    shape = len(block.classifiers), len(block.trials)
+    results: dict[str, Array] = {name: np.full(shape, np.nan) for name in DIAGNOSTICS}
+    results["error"] = np.full((*shape, 2), np.nan)
+    results["status"] = np.full(shape, DONE, np.int8)
+    results["reason"] = np.full(shape[0], "", object)
+    for column, trial in enumerate(block.trials):
+        train, test = _samples(model, block, trial)
+        for row, classifier in enumerate(block.classifiers):
+            try:
+                fit, results["error"][row, column] = _evaluate(classifier, train, test)
+            except (ValueError, ArithmeticError, RuntimeError) as error:
+                results["status"][row, column] = FAILED
+                results["reason"][row] = results["reason"][row] or _reason(error)
+                continue
+            for name in DIAGNOSTICS:
+                results[name][row, column] = getattr(fit, name)
+    return {f"classifier_{name}": values for name, values in results.items()}
+
+
+def _samples(model: Model, block: Block, trial: int) -> tuple[TrainingSet, Floats]:
+    draw = block.point.draw(trial)
+    x, test = model.samples(draw)
+    y = np.repeat([-1.0, 1.0], [draw.n1, draw.n2])
+    seed = int(draw.generator(Stream.LEARNER).integers(2**32))
+    return TrainingSet(x, y, seed, float(model.traces.tau(block.point.c1))), test
+
+
+def _evaluate(classifier: Classifier, train: TrainingSet, test: Floats) -> tuple[Fit, Floats]:
+    """The fit, and the share of each class's test samples that it gets wrong."""
+    with np.errstate(all="ignore"):
+        fit = classifier.fit(train)
+        scores = fit.decide(test)
+    if not np.isfinite(scores).all():
+        raise FitError("a test score is not finite")
+    first, second = scores.reshape(2, -1)
+    return fit, np.array([np.mean(first > 0), np.mean(second <= 0)])
+
+
+def _reason(error: Exception) -> str:
+    """A library's message can run to a page."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def fit_seconds(block: Block) -> float:
+    """The rough CPU time of one trial."""
+    n, p, tests = _sizes(block)
+    r = min(n, p)
+    shared = 1.5e-8 * (n + tests) * p + r * (1e-7 * r + 2e-10 * r**2 + 1e-10 * n * p)
+    return shared + sum(classifier.seconds(n, p, tests) for classifier in block.classifiers)
+
+
+def fit_bytes(block: Block) -> int:
+    """The rough peak memory of one trial."""
+    n, p, tests = _sizes(block)
+    reductions = {classifier.reduce for classifier in block.classifiers if classifier.reduce}
+    shared = (4 * n + 2 * tests) * p + 8 * n * min(n, p)
+    shared += sum((p + 3 * n) * reduction.rank for reduction in reductions)
+    return 8 * (shared + max(classifier.floats(n, p, tests) for classifier in block.classifiers))
+
+
+def _sizes(block: Block) -> tuple[int, int, int]:
+    return block.point.n, block.point.p, 2 * block.point.n_test
