@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from math import inf
 
 import numpy as np
+from scipy.linalg.blas import dsyr, dsyrk
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from lssvm_sweep.arrays import Floats
@@ -91,11 +92,7 @@ class HingeProgram:
         r_t = t + (v @ v - 1) / 2
 
         d = 1 / (s / alpha + xi / beta)
-        scaled = np.vstack([np.sqrt(d)[:, None] * rows, np.sqrt(nu / t) * v])
-        system = scaled.T @ scaled + hessian
-        # The relative nudge keeps the matrix definite when d spans 16 orders of magnitude.
-        np.fill_diagonal(system, system.diagonal() * (1 + 1e-14) + nu * self._in_ball)
-        factor, failed = dpotrf(system.T, lower=True, overwrite_a=True, clean=False)
+        factor, failed = self._factorise(hessian, d, v, nu, t)
         if failed:
             return None
 
@@ -113,7 +110,8 @@ class HingeProgram:
         products = slacks * multipliers
         dx, d_slacks, d_multipliers, step = newton(-products, r_t)
         predicted = (slacks + step * d_slacks) @ (multipliers + step * d_multipliers)
-        target = (predicted / products.sum()) ** 3 * products.mean()
+        total = slacks @ multipliers
+        target = (predicted / total) ** 3 * total / len(slacks)
         dx, d_slacks, d_multipliers, step = newton(
             target - products - step * d_slacks * d_multipliers,
             r_t + step**2 * (self._in_ball @ dx**2) / 2,
@@ -126,6 +124,17 @@ class HingeProgram:
         unmet += self._weight * len(rows) * max(outside, 0.0)  # the most that pulling v back costs
         gap = float(slacks @ multipliers + unmet)
         return Iterate(x, slacks, multipliers, gap) if 0 < gap < inf else None
+
+    def _factorise(
+        self, hessian: Floats, d: Floats, v: Floats, nu: float, t: float
+    ) -> tuple[Floats, int]:
+        """Cholesky's factor of hessian + rows' diag(d) rows + nu (I + v v' / t), and its status."""
+        system = dsyrk(1.0, self._rows.T * np.sqrt(d), 1.0, hessian.T, lower=True)
+        system = dsyr(nu / t, v, a=system, lower=True, overwrite_a=True)
+        diagonal = system.ravel("K")[:: len(v) + 1]
+        # The relative nudge keeps the matrix definite when d spans 16 orders of magnitude.
+        diagonal += 1e-14 * diagonal + nu * self._in_ball
+        return dpotrf(system, lower=True, overwrite_a=True, clean=False)
 
 
 def _parts(stacked: Floats) -> tuple[Floats, Floats, float]:

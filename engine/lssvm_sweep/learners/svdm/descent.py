@@ -17,8 +17,6 @@ from lssvm_sweep.learners.svdm.subspace import Subspace
 MAX_HALVINGS = 30
 RESOLUTION = 1e-14
 """Of F, relative to the samples' total energy."""
-FORCING = 0.3
-"""A step is taken as soon as the convex model could add no more than this share to its drop."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +33,7 @@ class _Proposal:
     step: Floats
     drop: float
     """In F, to first order in R."""
-    warm_start: Iterate | None
+    warm_start: Iterate
     """For the next model, which differs from this one by about the drop."""
 
 
@@ -81,15 +79,12 @@ class Problem:
         here, path = self._weighted_loss(v), []
         for point in self._program.path(quadratic, gradient, warm):
             path.append(point)
-            # The drop is at most `here` plus the gradient's part, which is cheaper to find.
             step = self._program.normal(point) - v
-            ceiling = here - float(gradient @ step)
-            if point.gap > max(enough / 10, FORCING * ceiling):
-                continue
-            drop = ceiling - self._weighted_loss(v + step)
-            if point.gap <= max(enough / 10, FORCING * drop):
+            drop = here - self._weighted_loss(v + step) - float(gradient @ step)
+            # Solving on could at most double the drop, which is not worth its time.
+            if point.gap <= max(drop, enough / 10):
                 roomy = (old for old in reversed(path) if old.slacks @ old.multipliers >= drop)
-                return _Proposal(step, drop, next(roomy, None))
+                return _Proposal(step, drop, next(roomy, path[0]))
         return None
 
     def _search(

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg.blas import dsyr2
+from scipy.linalg.lapack import dsyev, dsyevr
 
 from lssvm_sweep.arrays import Floats
+from lssvm_sweep.learners.training import FitError
 
-SMALLEST_GAP = 1e-3
+SMALLEST_GAP = 1e-2
 """Relative, between the energy of a direction in the subspace and that of an axis."""
 
 
@@ -35,8 +37,12 @@ class Subspace:
             return cls(energies, v, u[:, None])
         # The last term sends u itself to the bottom of the spectrum, so it is not picked twice.
         w = energies * u - (u @ (energies * u) - energies[0]) / 2 * u
-        deflated = np.diag(energies) - np.outer(u, w) - np.outer(w, u)
-        others = eigh(deflated, subset_by_index=(r - rank + 1, r - 1), check_finite=False)[1]
+        deflated = dsyr2(-1.0, u, w, a=np.diag(energies).T, lower=True, overwrite_a=True)
+        _, others, _, _, failed = dsyevr(
+            deflated, range="I", il=r - rank + 2, iu=r, lower=True, overwrite_a=True
+        )
+        if failed:
+            raise FitError("the eigenvalue solver did not converge")
         return cls(energies, v, np.column_stack([u, others[:, ::-1]]))
 
     @property
@@ -55,7 +61,7 @@ class Subspace:
         """
         s, v, basis = self.energies, self.v, self.basis
         outside = np.eye(len(v)) - basis @ basis.T
-        theta, rotation = np.linalg.eigh(basis.T @ (s[:, None] * basis))
+        theta, rotation = dsyev(basis.T @ (s[:, None] * basis))[:2]
         gaps = np.maximum(theta - s[:, None], SMALLEST_GAP * np.maximum(theta, s[-1]))
         stiffness = 2 / ((v @ basis @ rotation) ** 2 / gaps).sum(axis=1)
         return -2 * outside @ (s * v) / (v @ v), (outside * stiffness) @ outside
