@@ -3,6 +3,7 @@
 A new family is one class here, listed in `AnyKernel`.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
@@ -77,36 +78,36 @@ class _Exponential(Kernel):
 
     def variation(self, tau: float, least: Floats) -> Variation:
         dtype, depth = least.dtype, self.rate * tau**self.power
+        # Each type's faster exponential, and the log of its base.
+        exp, log_base = (np.exp2, math.log(2)) if dtype == np.float64 else (np.exp, 1.0)
         if depth > _NARROW:
             # The nearest pairs outweigh all others, so v is f over its value for the nearest.
             nearest = self.rate * np.maximum(least.astype(float) + tau, 0) ** self.power
             nearest = np.minimum(nearest, _DEEPEST)
-            lift = (nearest - depth).astype(dtype)
+            lift = ((nearest - depth) / log_base).astype(dtype)
 
             def write_narrow(u: Floats, out: Floats) -> None:
-                self._exponent(u, tau, out)
-                np.exp(np.add(out, lift, out=out), out=out)
+                exp(np.add(self._exponent(u, tau, log_base, out), lift, out=out), out=out)
 
             return Variation(np.exp(-nearest), 1.0, write_narrow)
 
-        # expm1 is slower than exp, and gains only where f is flat enough to round towards 1.
+        # expm1 is the slowest, and gains only where f is flat enough to round towards 1.
         flat = depth < np.finfo(dtype).eps ** (1 / 6)
 
         def write(u: Floats, out: Floats) -> None:
-            self._exponent(u, tau, out)
             if flat:
-                np.expm1(out, out=out)
+                np.expm1(self._exponent(u, tau, 1.0, out), out=out)
             else:
-                np.subtract(np.exp(out, out=out), 1, out=out)
+                np.subtract(exp(self._exponent(u, tau, log_base, out), out=out), 1, out=out)
 
         return Variation(np.full(least.shape, np.exp(-depth)), -np.expm1(-depth), write)
 
-    def _exponent(self, u: Floats, tau: float, out: Floats) -> None:
-        """log(f(x) / f(tau)), from u = x - tau."""
+    def _exponent(self, u: Floats, tau: float, log_base: float, out: Floats) -> Floats:
+        """The log of f(x) / f(tau), from u = x - tau."""
         if self.power != 1:
             np.sqrt(np.add(u, tau, out=out), out=out)
-            u = np.subtract(out, tau**self.power, out=out)
-        np.multiply(u, -self.rate, out=out)
+            u = np.subtract(out, math.sqrt(tau), out=out)
+        return np.multiply(u, -self.rate / log_base, out=out)
 
 
 class Gaussian(_Exponential):

@@ -1,4 +1,4 @@
-"""From draws to h: the samples and distances once per trial, then one LS-SVM run per kernel."""
+"""From draws to h: the samples and distances once per trial, then every kernel and gamma."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,8 +11,10 @@ from lssvm_sweep.learners.lssvm import distances
 from lssvm_sweep.learners.lssvm.machine import Machines
 from lssvm_sweep.trials.block import Block
 
-_BATCH_ENTRIES = 1 << 20
+_BATCH_ENTRIES = 1 << 21
 """Small trials are stacked up to this many numbers, to share the cost of each NumPy call."""
+_GROUP_ENTRIES = 1 << 21
+"""So are their kernels."""
 
 
 class Decisions(NamedTuple):
@@ -34,6 +36,13 @@ def batch_size(model: Model, block: Block) -> int:
     return max(1, _BATCH_ENTRIES // entries)
 
 
+def group_size(block: Block, trials: int) -> int:
+    """The most kernels that are worked on at once, for a batch of so many trials."""
+    n = block.point.n
+    entries = trials * (n * n + len(block.gammas) * (n + 2 * block.point.n_test))
+    return max(1, _GROUP_ENTRIES // entries)
+
+
 def decisions(model: Model, block: Block) -> Iterator[Decisions]:
     size = batch_size(model, block)
     for start in range(0, len(block.trials), size):
@@ -46,8 +55,19 @@ def _batch(model: Model, block: Block, trials: slice) -> Iterator[Decisions]:
     tau = float(model.traces.tau(point.c1))
     training, test = distances.from_pieces(pieces, point.p, tau, block.precision)
     labels = np.repeat([-1.0, 1.0], [point.n1, point.n - point.n1])
-    for k, kernel in enumerate(block.kernels):
-        if len(wanted := np.flatnonzero(block.cells[k])):
-            machines = Machines.fit(kernel, training, labels, np.take(block.gammas, wanted))
-            h = machines.decide(test).reshape(len(test), len(wanted), 2, point.n_test)
-            yield Decisions(k, wanted, trials, h.swapaxes(0, 1), machines.failure.T)
+    for group, wanted in _groups(block, group_size(block, len(test))):
+        kernels = [block.kernels[k] for k in group]
+        machines = Machines.fit(kernels, training, labels, np.take(block.gammas, wanted))
+        for k, h, failure in zip(group, machines.decide(test), machines.failure, strict=True):
+            by_class = h.reshape(len(test), len(wanted), 2, point.n_test)
+            yield Decisions(k, wanted, trials, by_class.swapaxes(0, 1), failure.T)
+
+
+def _groups(block: Block, size: int) -> Iterator[tuple[list[int], Ints]]:
+    """At most `size` kernels at a time that want the same gammas, with those gammas."""
+    alike: dict[bytes, list[int]] = {}
+    for k in np.flatnonzero(block.cells.any(axis=1)).tolist():
+        alike.setdefault(block.cells[k].tobytes(), []).append(k)
+    for kernels in alike.values():
+        for start in range(0, len(kernels), size):
+            yield kernels[start : start + size], np.flatnonzero(block.cells[kernels[0]])

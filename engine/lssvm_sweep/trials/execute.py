@@ -4,6 +4,7 @@ import numpy as np
 
 from lssvm_sweep.arrays import Array, Floats
 from lssvm_sweep.data.model import Model
+from lssvm_sweep.trials.allocator import reuse_freed_memory
 from lssvm_sweep.trials.blas import one_thread
 from lssvm_sweep.trials.block import Block
 from lssvm_sweep.trials.decisions import decisions
@@ -16,6 +17,7 @@ def run_block(model: Model, block: Block) -> dict[str, Array]:
     A numerical failure is a status and a reason, never an exception.
     """
     results: dict[str, Array] = {}
+    reuse_freed_memory()
     with one_thread():
         if block.cells.any():
             with np.errstate(all="ignore"):

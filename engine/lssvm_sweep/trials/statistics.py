@@ -36,7 +36,7 @@ def summarise(block: Block, parts: Iterable[Decisions]) -> dict[str, Array]:
 
 def _record(results: dict[str, Array], part: Decisions, offset: float, kept: int) -> None:
     h, where = part.h, (part.kernel, part.gammas, part.trials)
-    mean = h.mean(axis=-1)
+    mean = np.vecdot(h, np.ones(h.shape[-1])) / h.shape[-1]
     centred = h - mean[..., None]
     var = np.vecdot(centred, centred) / (h.shape[-1] - 1)
     finite = np.isfinite(var).all(axis=-1)
@@ -60,5 +60,5 @@ def _record(results: dict[str, Array], part: Decisions, offset: float, kept: int
 def _error(h: Floats, threshold: float) -> Floats:
     """(..., cls): the share of h (..., cls, sample) on the wrong side. Above it is class 2."""
     n_test = h.shape[-1]
-    above = np.bitwise_count(np.packbits(h > threshold, axis=-1)).sum(axis=-1, dtype=int)
+    above = np.count_nonzero(h > threshold, axis=-1)
     return np.abs(above - [0, n_test]) / n_test

@@ -44,7 +44,9 @@ def among(gram: Floats, tau: float) -> Training:
     norms = gram.diagonal(axis1=1, axis2=2) / -2
     pack = get_lapack_funcs("trttp", dtype=gram.dtype)
     add_outer_sum = get_blas_funcs("spr2", dtype=gram.dtype)
-    pairs = np.stack([pack(matrix.T, uplo="L")[0] for matrix in gram])
+    triangles = [pack(matrix.T, uplo="L")[0] for matrix in gram]
+    # A large trial comes alone, and is not copied.
+    pairs = np.stack(triangles) if len(triangles) > 1 else triangles[0][None]
     ones, own = np.ones(n, gram.dtype), diagonal(n)
     for entries, halves in zip(pairs, norms - tau / 2, strict=True):
         add_outer_sum(n, 1.0, halves, ones, entries, lower=1, overwrite_ap=True)

@@ -1,6 +1,6 @@
 """Solve (P A P + s I) alpha = P y for many shifts s with one Lanczos run. P = I - 11'/n.
 
-A stack of trials shares each NumPy call, but no sum: the bits of a solution depend on its own
+A stack of systems shares each NumPy call, but no sum: the bits of a solution depend on its own
 matrix and shift alone.
 """
 
@@ -11,6 +11,8 @@ from lssvm_sweep.learners.lssvm.packed import SMALL_ORDER, Packed
 
 _TOLERANCE = {"float64": 1e-11, "float32": 1e-5}
 """Of the residual, relative to |P y|."""
+_BREAKDOWN = 1e-150
+"""The square of a shorter vector underflows. It is left short, in place of 0 / 0."""
 _CHUNK = 8
 """Steps per product when a solution is put together. A product's bits change with its length."""
 
@@ -21,71 +23,80 @@ def step_limit(n: int) -> int:
 
 
 def solve(matrices: Packed, scale: Floats, y: Floats, shifts: Floats) -> tuple[Floats, Bools]:
-    """alpha (trial, shift, n) for A = scale * matrices, and where its residual is small enough.
+    """alpha (system, shift, n) for A = scale * matrices, and where its residual is small enough.
 
-    `scale` is (trial, 1), and y has mean 0.
+    `scale` is (system, 1), `shifts` is (system, shift), and y has mean 0.
     """
-    n, tolerance = matrices.n, _TOLERANCE[matrices.entries.dtype.name]
+    tolerance = _TOLERANCE[matrices.entries.dtype.name]
     size = np.linalg.norm(y)
-    vectors, weights = _run(matrices, scale, y / size, shifts, tolerance)
-    sums = sum(
-        np.vecmat(weights[..., k : k + _CHUNK], vectors[:, None, k : k + _CHUNK])
-        for k in range(0, weights.shape[2], _CHUNK)
-    )
-    alpha, image = np.split(size * sums, 2, axis=2)
+    basis, images, weights = _run(matrices, scale, y / size, shifts, tolerance)
+    weights *= size
+    alpha = _combine(weights, basis)
     # The true residual: it rests on the products themselves, and not on the recurrence.
-    residual = y - image - shifts[:, None] * alpha
+    residual = _combine(weights, images)
+    residual += shifts[..., None] * alpha
+    residual -= y
     return alpha, np.vecdot(residual, residual) <= (4 * tolerance * size) ** 2
 
 
 def _run(
     matrices: Packed, scale: Floats, start: Floats, shifts: Floats, tolerance: float
-) -> tuple[Floats, Floats]:
-    """Each Lanczos vector v beside P A v, (trial, step, 2 n), and its weights (trial, shift, step).
+) -> tuple[Floats, Floats, Floats]:
+    """The Lanczos vectors v and each P A v, (system, step, n), and their weights (system, shift, step).
 
     The tridiagonal T + s I is factored as L D L' while it grows, which gives each shift's residual.
     """
-    trials, n, limit = len(scale), matrices.n, step_limit(matrices.n)
-    vectors = np.empty((trials, limit + _CHUNK, 2 * n))
-    basis, images = vectors[..., :n], vectors[..., n:]
-    basis[:, 0] = start
-    going = np.ones((trials, len(shifts)), bool)
-    residual, best = np.ones(going.shape), np.ones(going.shape)
-    fill = np.zeros(going.shape)
-    factors = []
+    systems, n, limit = len(scale), matrices.n, step_limit(matrices.n)
+    # The direction of 1 stands first, so that to orthogonalise is also to apply P.
+    directions, images = np.empty((2, systems, 1 + limit + _CHUNK, n))
+    directions[:, 0], directions[:, 1] = n**-0.5, start
+    basis = directions[:, 1:]
+    shifts = shifts.T.copy()
+    going = np.ones(shifts.shape, bool)
+    residual, best, fill = np.ones(going.shape), np.ones(going.shape), np.zeros(going.shape)
+    factors, unfinished = [], going[0]
     for k in range(limit):
-        w = matrices.times(basis[:, k], going.any(axis=1)) * scale
-        w -= w.sum(axis=1, keepdims=True) / n
-        images[:, k] = w
-        diagonal = _orthogonalise(w, basis[:, max(k - 1, 0) : k + 1])[:, -1:]
-        _orthogonalise(w, basis[:, : k + 1])
-        w -= w.sum(axis=1, keepdims=True) / n
-        beta = np.sqrt(np.vecdot(w, w))[:, None]
-        np.divide(w, np.where(beta > 0, beta, np.inf), out=basis[:, k + 1])
+        w = np.multiply(matrices.times(basis[:, k], unfinished), scale, out=images[:, k])
+        known = directions[:, : k + 2]
+        amounts = np.matvec(known, w)
+        w = w - np.vecmat(amounts, known)
+        w -= np.vecmat(np.matvec(known, w), known)
+        beta = np.sqrt(np.vecdot(w, w))
+        np.divide(w, np.maximum(beta, _BREAKDOWN)[:, None], out=basis[:, k + 1])
 
-        inverse_pivot = np.where(going, 1 / (diagonal + shifts - fill), 0)
+        inverse_pivot = np.where(going, 1 / (amounts[:, -1] + shifts - fill), 0)
         weight, multiplier = residual * inverse_pivot, beta * inverse_pivot
         factors.append((weight, multiplier))
         residual, fill = -beta * weight, beta * multiplier
         best = np.minimum(best, np.abs(residual))
-        going &= best > tolerance
+        going = best > tolerance
         if limit < n - 1:
             # Give up on a shift that is far behind the steady pace that would arrive in time.
             going &= best < 100 * tolerance ** ((k + 1) / limit)
-        if not going.any():
+        unfinished = np.logical_or.reduce(going)
+        if not np.count_nonzero(unfinished):
             break
 
     steps = len(factors)
-    weights = np.zeros((*going.shape, steps + -steps % _CHUNK))
-    vectors[:, steps : weights.shape[2]] = 0
-    later = np.zeros(going.shape)
+    padded = steps + -steps % _CHUNK
+    basis[:, steps:padded] = images[:, steps:padded] = 0
+    images = images[:, :padded]
+    images -= np.vecdot(images, np.full(n, 1 / n), keepdims=True)
+    return basis, images, _substitute_back(factors, padded)
+
+
+def _substitute_back(factors: list[tuple[Floats, Floats]], length: int) -> Floats:
+    """Solve L' x = z, from each step's z and the entry of L below its diagonal."""
+    weights = np.zeros((length, *factors[0][0].shape))
+    later: Floats | float = 0.0
     for k, (weight, multiplier) in reversed(list(enumerate(factors))):
-        weights[..., k] = later = weight - multiplier * later
-    return vectors, weights
+        later = np.subtract(weight, multiplier * later, out=weights[k])
+    return weights.T.copy()
 
 
-def _orthogonalise(w: Floats, basis: Floats) -> Floats:
-    """Take the basis (trial, vector, n) out of w (trial, n), in place. Returns the amounts."""
-    amounts = np.matvec(basis, w)
-    w -= np.vecmat(amounts, basis)
-    return amounts
+def _combine(weights: Floats, vectors: Floats) -> Floats:
+    """(system, shift, n): weighted sums of vectors, to whose bits further weights of 0 add nothing."""
+    total = np.vecmat(weights[..., :_CHUNK], vectors[:, None, :_CHUNK])
+    for k in range(_CHUNK, weights.shape[2], _CHUNK):
+        total += np.vecmat(weights[..., k : k + _CHUNK], vectors[:, None, k : k + _CHUNK])
+    return total

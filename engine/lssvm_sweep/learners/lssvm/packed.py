@@ -21,27 +21,27 @@ def diagonal(n: int) -> Ints:
 
 
 class Packed:
-    """A stack of symmetric n x n matrices, from their `entries` (trial, n (n + 1) / 2)."""
+    """A stack of symmetric n x n matrices, from their `entries` (system, n (n + 1) / 2)."""
 
     def __init__(self, entries: Floats) -> None:
         self.entries = entries
         self.n = math.isqrt(2 * entries.shape[1])
         self._spmv = get_blas_funcs("spmv", dtype=entries.dtype)
 
-    def times(self, vectors: Floats, wanted: Bools) -> Floats:
-        """(trial, n): each matrix times its vector, in float64. Rows not wanted may be 0."""
+    def times(self, vectors: Floats, wanted: Bools | None = None) -> Floats:
+        """(system, n): each matrix times its vector, in float64. Rows not wanted may be 0."""
         vectors = vectors.astype(self.entries.dtype, copy=False)
         if self.n <= SMALL_ORDER:
             return np.matvec(self._squares, vectors).astype(float, copy=False)
         products = np.zeros(vectors.shape)
-        for i in wanted.nonzero()[0].tolist():
+        for i in range(len(vectors)) if wanted is None else wanted.nonzero()[0].tolist():
             products[i] = self._spmv(self.n, 1.0, self.entries[i], vectors[i], lower=1)
         return products
 
     def triangle(self, i: int) -> Floats:
-        """(n, n): matrix i's lower triangle, with 0 above it, in float64 and Fortran order."""
+        """(n, n): matrix i's lower triangle, with 0 above it, in Fortran order."""
         unpack = get_lapack_funcs("tpttr", dtype=self.entries.dtype)
-        return unpack(self.n, self.entries[i], uplo="L")[0].astype(float, copy=False)
+        return unpack(self.n, self.entries[i], uplo="L")[0]
 
     @cached_property
     def _squares(self) -> Floats:
