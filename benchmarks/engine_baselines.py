@@ -16,12 +16,12 @@ def published(model, block):
     point, generator = block.point, block.point.draw(0).generator(Stream.TRAIN)
     covariances, y = [c.dense() for c in model.covariances], _labels(point)
 
+    def sample(a, size):
+        return generator.multivariate_normal(model.means[a], covariances[a], size)
+
     def trial():
         for kernel, gamma in _cells(block):
-            train, test = _split(
-                point,
-                lambda a, size: generator.multivariate_normal(model.means[a], covariances[a], size),
-            )
+            train, test = _split(point, sample)
             matrix, rows = (_evaluate(kernel, x, model, point) for x in _distances(train, test))
             matrix += point.n / gamma * np.eye(point.n)
             s_y, s_1 = np.linalg.solve(matrix, y), np.linalg.solve(matrix, np.ones(point.n))
@@ -54,7 +54,7 @@ def cached(model, block):
 
 
 def expert(model, block):
-    """One draw, by the engine's own sampler, one distance matrix, and one factorisation per cell."""
+    """One draw by the engine's own sampler, one distance matrix, one factorisation per cell."""
     point = block.point
     work = np.empty((point.n, point.n), order="F")
 

@@ -44,7 +44,7 @@ class Covariance(ABC):
     def colour(self, z: Floats, start: int) -> None:
         """Give this covariance, in place, to the standard normals of coordinates `start` onwards.
 
-        z is (trial, 1 + coordinate, sample). It leads with coordinate `start - 1`, already coloured.
+        z is (trial, 1 + coordinate, sample). It leads with the coloured coordinate before.
         """
 
 
@@ -117,7 +117,7 @@ class Toeplitz(Covariance):
     def _recursions(self) -> tuple[Floats, Floats]:
         """x_i = rho x_(i-1) + sqrt(scale (1 - rho^2)) z_i, unrolled over one stride.
 
-        Each matrix takes (x_(i-1), z_i, z_(i+1), ...) to (x_i, x_(i+1), ...). The first is for i = 0.
+        Each matrix takes (x_(i-1), z_i, z_(i+1), ...) to (x_i, x_(i+1), ...). The first has i = 0.
         """
         powers = np.tril(scipy.linalg.toeplitz(self.rho ** np.arange(_STRIDE + 1)))[1:]
         fresh = np.full(_STRIDE, np.sqrt(self.scale * (1 - self.rho**2)))

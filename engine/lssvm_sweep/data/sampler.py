@@ -25,7 +25,7 @@ class Sampler(ABC):
     def pieces(self, draws: Sequence[Draw]) -> Iterator[tuple[Floats, Floats]]:
         """The training and the test samples of draws of one size, `piece_width` coordinates each.
 
-        Both are (trial, coordinate, sample). The caller may alter them; the next piece replaces them.
+        Both are (trial, coordinate, sample). The caller may alter them; the next overwrite them.
         """
 
     def samples(self, draw: Draw) -> tuple[Floats, Floats]:

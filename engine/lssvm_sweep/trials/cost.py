@@ -1,26 +1,135 @@
-"""What a block costs, in CPU time and in memory, without running it."""
+"""What a block costs, in CPU time and in memory, without running it.
 
+The counts of calls and passes are those of the engine's loops. benchmarks/engine_cost.py holds both
+estimates to measurements.
+"""
+
+import numpy as np
+
+from lssvm_sweep.arrays import Floats
+from lssvm_sweep.data.covariances import Dense, Toeplitz
+from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.data.model import Model
+from lssvm_sweep.learners.lssvm.lanczos import TOLERANCE, step_limit
+from lssvm_sweep.learners.lssvm.machine import panel_rows
+from lssvm_sweep.learners.lssvm.packed import SMALL_ORDER, require_order
 from lssvm_sweep.trials.block import Block
+from lssvm_sweep.trials.decisions import batch_size, group_size
+from lssvm_sweep.trials.rates import kernel_rate, rates
+from lssvm_sweep.trials.statistics import result_bytes
+
+_MOST_KERNELS = 32
+"""Of more kernels than this, an even sample stands for all."""
 
 
 def trial_seconds(model: Model, block: Block) -> float:
-    """The CPU time of one trial on this machine."""
-    n, p, m = block.point.n, block.point.p, block.point.n + 2 * block.point.n_test
-    seconds = 1e-4 + 1e-8 * m * p + 4e-11 * m * n * p + 1e-8 * m * n * len(block.kernels)
+    """The CPU time of one trial on this machine, when it runs among the point's other trials."""
+    seconds = 0.0
+    if len(kernels := np.flatnonzero(block.cells.any(axis=1))):
+        trials = min(batch_size(model, block), block.point.trials)
+        systems = trials * min(group_size(block, trials), len(kernels))
+        sample = kernels[:: -(-len(kernels) // _MOST_KERNELS)]
+        seconds += _distance_seconds(model, block, trials)
+        seconds += len(kernels) * np.mean(
+            [_kernel_seconds(model, block, k, systems) for k in sample]
+        )
     if block.classifiers:
         from lssvm_sweep.trials.classifiers import fit_seconds
 
         seconds += fit_seconds(block)
-    return seconds
+    return float(seconds)
 
 
 def block_bytes(model: Model, block: Block) -> int:
-    """The peak memory of `run_block`, its results included."""
-    n, p, m = block.point.n, block.point.p, block.point.n + 2 * block.point.n_test
-    size = 24 * m * (n + p) + 65 * block.cells.size * len(block.trials)
+    """The peak memory of `run_block`, its results included, should a system prove hard."""
+    results = work = 0
+    if block.cells.any():
+        require_order(block.point.n)
+        results, work = result_bytes(block), _working_bytes(model, block)
     if block.classifiers:
         from lssvm_sweep.trials.classifiers import fit_bytes
 
-        size += fit_bytes(block)
-    return size
+        work = max(work, fit_bytes(block))
+    return results + work
+
+
+def _distance_seconds(model: Model, block: Block, trials: int) -> float:
+    n, p, m = block.point.n, block.point.p, 2 * block.point.n_test
+    exact, working = rates("float64"), rates(block.precision)
+    if isinstance(model, Empirical):
+        calls, per_number = 120.0, 10 * exact.entry + exact.normal * bool(model.noise_variance)
+    else:
+        calls, per_number = 50.0, exact.normal + 2 * exact.entry
+        for covariance, n_a in zip(
+            model.covariances, (block.point.n1, n - block.point.n1), strict=True
+        ):
+            if isinstance(covariance, Dense):
+                per_number += (n_a + m / 2) / (n + m) * p * exact.product
+            calls += isinstance(covariance, Toeplitz) * p / 3 / trials
+    calls += (60 + p / 6) / trials
+    products = n * p * (0.55 * n + m) * working.product + 6 * n * (n / 2 + m) * working.entry
+    return calls * exact.call + (n + m) * p * per_number + products
+
+
+def _kernel_seconds(model: Model, block: Block, k: int, systems: int) -> float:
+    n, m, limit = block.point.n, 2 * block.point.n_test, step_limit(block.point.n)
+    exact, working = rates("float64"), rates(block.precision)
+    needed = _steps(model, block, k)
+    gammas, hard = len(needed), np.count_nonzero(needed > limit)
+    # A hard system is given up after about a third of the steps.
+    steps = np.where(needed > limit, limit / 3, needed).max()
+
+    entries = n * (n / 2 + m) * kernel_rate(block.kernels[k], block.precision)
+    step = n * n / 2 * working.pair + (steps + gammas) * n * exact.pair
+    step += (1.5 + gammas / 30 + 30 / systems) * exact.call
+    direct = n**3 * working.reduction + hard * (2 * n * n * working.pair + 12 * exact.call)
+    decisions = gammas * m * (n * working.pair / 2 + 12 * exact.entry)
+    overhead = 150 / systems * exact.call
+    return (
+        entries
+        + (steps + 1) * step
+        + (hard > 0) * (direct + 100 * exact.call)
+        + decisions
+        + overhead
+    )
+
+
+def _steps(model: Model, block: Block, k: int) -> Floats:
+    """The Lanczos steps that each wanted gamma needs, by the condition number of its system.
+
+    To first order the eigenvalues are a ridge plus -f'(tau) tau times a Marchenko-Pastur bulk.
+    """
+    point, traces, kernel = block.point, model.traces, block.kernels[k]
+    tau = np.float64(traces.tau(point.c1))
+    with np.errstate(all="ignore"):
+        f0, f1, _ = kernel.derivatives(tau)
+        ridge = point.n / np.compress(block.cells[k], block.gammas) + kernel(np.zeros(1), tau)
+        spread = np.sqrt(point.n * traces.product.sum()) / traces.trace.sum()
+        bulk = np.array([[max(1 - spread, 0) ** 2], [(1 + spread) ** 2]])
+        low, high = ridge - f0 + tau * f1 - tau * f1 * bulk
+        root = np.sqrt(high / low)
+        steps = 3 + np.log(TOLERANCE[block.precision]) / np.log(np.abs(root - 1) / (root + 1))
+    # NaN stands for an indefinite system. None takes more steps than it has dimensions.
+    return np.fmin(steps, point.n - 1)
+
+
+def _working_bytes(model: Model, block: Block) -> int:
+    n, m, size = block.point.n, 2 * block.point.n_test, np.dtype(block.precision).itemsize
+    trials = min(batch_size(model, block), len(block.trials))
+    kernels = min(group_size(block, trials), int(block.cells.any(axis=1).sum()))
+    gammas, systems = int(block.cells.sum(axis=1).max()), trials * kernels
+    pairs, test = size * n * (n + 1) // 2, size * m * n
+
+    # A piece in float64 and, for a while, up to as much again: rounded, gathered or coloured.
+    copied = isinstance(model, Empirical) or not all(c.streams for c in model.covariances)
+    piece = (16 if size < 8 else 11 if copied else 8) * (n + m) * model.piece_width
+    sampling = trials * (test + 2 * pairs + max(piece, pairs * min(trials, 2)))
+
+    alpha, h = 8 * systems * gammas * n, 8 * systems * gammas * m
+    steps = step_limit(n)
+    lanczos = systems * (16 * n * (steps + 9) + 16 * steps * gammas) + 4 * alpha
+    solving = systems * pairs * (3 if n <= SMALL_ORDER else 1) + max(lanczos, 2 * pairs)
+    deciding = trials * size * n * panel_rows(n, m) + 2 * alpha + h + 2 * h // kernels
+    # The last group's results are still held while the next is worked on.
+    earlier = h + alpha if systems < len(block.trials) * block.cells.any(axis=1).sum() else 0
+    return earlier + max(sampling, trials * (pairs + test) + max(solving, deciding))

@@ -51,9 +51,9 @@ def decisions(model: Model, block: Block) -> Iterator[Decisions]:
 
 def _batch(model: Model, block: Block, trials: slice) -> Iterator[Decisions]:
     point = block.point
-    pieces = model.pieces([point.draw(trial) for trial in block.trials[trials]])
+    draws = [point.draw(trial) for trial in block.trials[trials]]
     tau = float(model.traces.tau(point.c1))
-    training, test = distances.from_pieces(pieces, point.p, tau, block.precision)
+    training, test = distances.from_pieces(model.pieces(draws), point.p, tau, block.precision)
     labels = np.repeat([-1.0, 1.0], [point.n1, point.n - point.n1])
     for group, wanted in _groups(block, group_size(block, len(test))):
         kernels = [block.kernels[k] for k in group]

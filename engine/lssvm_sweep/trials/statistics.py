@@ -1,5 +1,6 @@
 """What the store keeps of each trial's h: moments, error rates, scores and a status."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,30 +9,34 @@ from lssvm_sweep.arrays import Array, Floats
 from lssvm_sweep.trials.block import DONE, FAILED, NOT_RUN, Block
 from lssvm_sweep.trials.decisions import Decisions
 
-PER_CLASS = ("h_mean", "h_var", "error", "error_at_zero")
+_PER_CLASS = ("h_mean", "h_var", "error", "error_at_zero")
 
 _NOT_FINITE = "h is not finite: f overflows or is undefined at a test sample's distance"
 _VANISHES = "h is 0, or its square underflows float64: the kernel is constant or too narrow"
 
 
-def kept_trials(block: Block) -> int:
-    """How many of the block's trials, from its first, keep their scores."""
-    return len(
-        range(block.trials.start, min(block.trials.stop, block.keep_scores), block.trials.step)
-    )
+def result_bytes(block: Block) -> int:
+    """The size of what `summarise` returns."""
+    per_trial, per_kept_trial = 16 * len(_PER_CLASS) + 1, 8 * block.point.n_test
+    return block.cells.size * (len(block.trials) * per_trial + _kept(block) * per_kept_trial)
 
 
 def summarise(block: Block, parts: Iterable[Decisions]) -> dict[str, Array]:
     shape = (*block.cells.shape, len(block.trials))
-    results: dict[str, Array] = {name: np.full((*shape, 2), np.nan) for name in PER_CLASS}
+    results: dict[str, Array] = {name: np.full((*shape, 2), np.nan) for name in _PER_CLASS}
     results["status"] = np.full(shape, NOT_RUN, np.int8)
     results["reason"] = np.full(block.cells.shape, "", object)
-    if kept := kept_trials(block):
+    if kept := _kept(block):
         scores = (*block.cells.shape, kept, 2, block.point.n_test)
         results["scores"] = np.full(scores, np.nan, np.float32)
     for part in parts:
         _record(results, part, block.point.offset, kept)
     return results
+
+
+def _kept(block: Block) -> int:
+    """How many of the block's trials, from its first, keep their scores."""
+    return bisect_left(block.trials, block.keep_scores)
 
 
 def _record(results: dict[str, Array], part: Decisions, offset: float, kept: int) -> None:
@@ -44,7 +49,7 @@ def _record(results: dict[str, Array], part: Decisions, offset: float, kept: int
 
     error = _error(h, 0)
     values = mean, var, error, _error(h, -offset) if offset else error
-    for name, value in zip(PER_CLASS, values, strict=True):
+    for name, value in zip(_PER_CLASS, values, strict=True):
         results[name][where] = np.where(done[..., None], value, np.nan)
     results["status"][where] = np.where(done, DONE, FAILED)
     for g in np.flatnonzero(~done.all(axis=1)):

@@ -42,7 +42,7 @@ def solve(triangle: Floats, scale: float, y: Floats, shifts: Floats) -> Floats:
     for row, solution in zip(alpha, (solutions / size).astype(dtype), strict=True):
         row[1:] = ormqr("L", "N", reflectors, factors, solution[:, None], 1)[0][:-1, 0]
     alpha *= size * e[0]
-    return alpha - np.vecdot(alpha, v, keepdims=True) * v
+    return alpha - np.vecdot(alpha, v)[:, None] * v
 
 
 def _tridiagonal(d: Floats, e: Floats, shifts: Floats, dtype: np.dtype) -> Floats:

@@ -35,7 +35,7 @@ def from_pieces(
     """
     gram, cross, test_norms = _products(pieces, p, np.dtype(dtype))
     training = among(gram, tau)
-    return training, between(training, cross, test_norms)
+    return training, between(cross, training.norms, test_norms, tau)
 
 
 def among(gram: Floats, tau: float) -> Training:
@@ -56,11 +56,11 @@ def among(gram: Floats, tau: float) -> Training:
     return Training(tau, pairs, least, norms)
 
 
-def between(training: Training, cross: Floats, test_norms: Floats) -> Floats:
+def between(cross: Floats, norms: Floats, test_norms: Floats, tau: float) -> Floats:
     """Turn `cross` (trial, test, n), which is -2 X_test X' / p, into distances, in place."""
-    cross += (training.norms - training.tau / 2)[:, None, :]
-    cross += (test_norms - training.tau / 2)[:, :, None]
-    _settle_zeros(cross.reshape(len(cross), -1), training.tau)
+    cross += (norms - tau / 2)[:, None, :]
+    cross += (test_norms - tau / 2)[:, :, None]
+    _settle_zeros(cross.reshape(len(cross), -1), tau)
     return cross
 
 

@@ -4,12 +4,14 @@ A stack of systems shares each NumPy call, but no sum: the bits of a solution de
 matrix and shift alone.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lssvm_sweep.arrays import Bools, Floats
 from lssvm_sweep.learners.lssvm.packed import SMALL_ORDER, Packed
 
-_TOLERANCE = {"float64": 1e-11, "float32": 1e-5}
+TOLERANCE = {"float64": 1e-11, "float32": 1e-5}
 """Of the residual, relative to |P y|."""
 _BREAKDOWN = 1e-150
 """The square of a shorter vector underflows. It is left short, in place of 0 / 0."""
@@ -27,7 +29,7 @@ def solve(matrices: Packed, scale: Floats, y: Floats, shifts: Floats) -> tuple[F
 
     `scale` is (system, 1), `shifts` is (system, shift), and y has mean 0.
     """
-    tolerance = _TOLERANCE[matrices.entries.dtype.name]
+    tolerance = TOLERANCE[matrices.entries.dtype.name]
     size = np.linalg.norm(y)
     basis, images, weights = _run(matrices, scale, y / size, shifts, tolerance)
     weights *= size
@@ -42,7 +44,7 @@ def solve(matrices: Packed, scale: Floats, y: Floats, shifts: Floats) -> tuple[F
 def _run(
     matrices: Packed, scale: Floats, start: Floats, shifts: Floats, tolerance: float
 ) -> tuple[Floats, Floats, Floats]:
-    """The Lanczos vectors v and each P A v, (system, step, n), and their weights (system, shift, step).
+    """Each Lanczos vector v and P A v, (system, step, n), and v's weights (system, shift, step).
 
     The tridiagonal T + s I is factored as L D L' while it grows, which gives each shift's residual.
     """
@@ -81,11 +83,11 @@ def _run(
     padded = steps + -steps % _CHUNK
     basis[:, steps:padded] = images[:, steps:padded] = 0
     images = images[:, :padded]
-    images -= np.vecdot(images, np.full(n, 1 / n), keepdims=True)
+    images -= np.vecdot(images, np.full(n, 1 / n))[..., None]
     return basis, images, _substitute_back(factors, padded)
 
 
-def _substitute_back(factors: list[tuple[Floats, Floats]], length: int) -> Floats:
+def _substitute_back(factors: Sequence[tuple[Floats, Floats]], length: int) -> Floats:
     """Solve L' x = z, from each step's z and the entry of L below its diagonal."""
     weights = np.zeros((length, *factors[0][0].shape))
     later: Floats | float = 0.0
@@ -95,7 +97,7 @@ def _substitute_back(factors: list[tuple[Floats, Floats]], length: int) -> Float
 
 
 def _combine(weights: Floats, vectors: Floats) -> Floats:
-    """(system, shift, n): weighted sums of vectors, to whose bits further weights of 0 add nothing."""
+    """(system, shift, n): sums of the vectors, whose bits further weights of 0 do not change."""
     total = np.vecmat(weights[..., :_CHUNK], vectors[:, None, :_CHUNK])
     for k in range(_CHUNK, weights.shape[2], _CHUNK):
         total += np.vecmat(weights[..., k : k + _CHUNK], vectors[:, None, k : k + _CHUNK])

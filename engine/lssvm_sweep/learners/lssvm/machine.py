@@ -20,7 +20,7 @@ from lssvm_sweep.learners.lssvm import direct, lanczos
 from lssvm_sweep.learners.lssvm.distances import Training
 from lssvm_sweep.learners.lssvm.packed import Packed, diagonal
 
-PANEL = 1 << 15
+_PANEL = 1 << 15
 """Kernel entries of one trial that are evaluated together, and stay in cache."""
 
 _NO_DIAGONAL = "f(0) + n/gamma, the diagonal of the system, is not finite"
@@ -29,6 +29,11 @@ _SINGULAR = {
     "float64": "the system is singular: -n/gamma is an eigenvalue of the centred kernel matrix",
     "float32": 'the system is too near singular for float32: use precision = "float64"',
 }
+
+
+def panel_rows(n: int, m: int) -> int:
+    """How many of m test samples make one panel."""
+    return min(m, max(16, _PANEL // n))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +59,9 @@ class Machines:
         (trials, n), pairs = training.norms.shape, training.pairs
         variations = [kernel.variation(training.tau, training.least) for kernel in kernels]
         entries = np.empty((len(kernels), *pairs.shape), pairs.dtype)
-        for start in range(0, pairs.shape[1], PANEL):
+        for start in range(0, pairs.shape[1], _PANEL):
             for variation, out in zip(variations, entries, strict=True):
-                variation.write(pairs[:, start : start + PANEL], out[:, start : start + PANEL])
+                variation.write(pairs[:, start : start + _PANEL], out[:, start : start + _PANEL])
         entries[..., diagonal(n)] = 0
         results = _solve(
             Packed(entries.reshape(-1, pairs.shape[1])),
@@ -68,13 +73,13 @@ class Machines:
         return cls(kernels, training.tau, training.least, alpha, row_means, failure)
 
     def decide(self, distances: Floats) -> Floats:
-        """h (kernel, trial, gamma, test), from the distances (trial, test, n) to the training set."""
+        """h (kernel, trial, gamma, test), from the test distances (trial, test, n)."""
         trials, m, n = distances.shape
         variations = [kernel.variation(self.tau, self.least) for kernel in self.kernels]
         size = np.abs(self.alpha).max(axis=-1, keepdims=True)
         alpha = (self.alpha / size).astype(distances.dtype, copy=False)
         h = np.empty((*alpha.shape[:-1], m))
-        rows = min(m, max(16, PANEL // n))
+        rows = panel_rows(n, m)
         buffer = np.empty((trials, rows * n), distances.dtype)
         for start in range(0, m, rows):
             panel = distances[:, start : start + rows].reshape(trials, -1)
@@ -83,7 +88,7 @@ class Machines:
                 variation.write(panel, values)
                 # One product per gamma: in a product for all, its bits would depend on the others.
                 np.matvec(values.reshape(trials, 1, -1, n), weights, out[..., start : start + rows])
-        h -= np.vecdot(alpha, self.row_means, keepdims=True)
+        h -= np.vecdot(alpha, self.row_means)[..., None]
         h *= size * np.stack([variation.scale for variation in variations])[..., None]
         return h
 
@@ -95,9 +100,9 @@ def _solve(
     row_means = matrices.times(np.ones((len(scale), len(y)))) / len(y)
     alpha, solved = lanczos.solve(matrices, scale, y, shifts)
     failure = np.full(solved.shape, "", object)
-    finite, finite_shift = np.isfinite(row_means).all(axis=1, keepdims=True), np.isfinite(shifts)
+    finite, finite_shift = np.isfinite(row_means.sum(axis=1))[:, None], np.isfinite(shifts)
     rest = ~solved & finite & finite_shift
-    for i in np.flatnonzero(rest.any(axis=1)):
+    for i in np.flatnonzero(rest.any(axis=1)).tolist():
         alpha[i, rest[i]] = direct.solve(matrices.triangle(i), scale[i, 0], y, shifts[i, rest[i]])
     alpha[~(finite & finite_shift)] = np.nan
     failure[np.isnan(alpha[..., 0])] = _SINGULAR[matrices.entries.dtype.name]
