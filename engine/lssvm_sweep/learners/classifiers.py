@@ -4,7 +4,7 @@ from itertools import pairwise
 from math import ceil, inf
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, StrictBool, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.kernels import AnyKernel
@@ -19,6 +19,7 @@ from lssvm_sweep.learners.options import (
     NonNegative,
     Priors,
     Share,
+    Switch,
     count_or_share,
 )
 from lssvm_sweep.learners.reductions import check_rank
@@ -74,7 +75,7 @@ class Svdm(Classifier):
     lam: Positive = 1.0
     C: Positive | None = Field(None, validate_default=True)
     """1 by default in form a. Form b has no use for one."""
-    centre: StrictBool = True
+    centre: Switch = True
     tol: Annotated[Positive, Field(ge=1e-10, le=0.1)] = 1e-4
     max_iter: Limit = 200
 
@@ -184,11 +185,11 @@ class Mlp(ScikitClassifier):
     learning_rate_init: Positive = 1e-3
     power_t: NonNegative = 0.5
     max_iter: Limit = 200
-    shuffle: StrictBool = True
+    shuffle: Switch = True
     tol: NonNegative = 1e-4
     momentum: Annotated[NonNegative, Field(le=1)] = 0.9
-    nesterovs_momentum: StrictBool = True
-    early_stopping: StrictBool = False
+    nesterovs_momentum: Switch = True
+    early_stopping: Switch = False
     validation_fraction: Annotated[Share, Field(gt=0)] = 0.1
     beta_1: Share = 0.9
     beta_2: Share = 0.999

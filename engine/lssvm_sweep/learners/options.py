@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator
+import numpy as np
+from pydantic import BeforeValidator, Field, PlainValidator, StrictBool, model_validator
 
 from lssvm_sweep.errors import InputError, suggestion
 from lssvm_sweep.specs import Count, Finite, Spec, number, whole
@@ -12,7 +13,8 @@ MAX_LAYERS = 16
 NonNegative = Annotated[Finite, Field(ge=0)]
 Share = Annotated[Finite, Field(ge=0, lt=1)]
 Limit = Annotated[Count, Field(le=10**6)]
-"""A number of iterations, layers' units, samples or the like."""
+"""A number of iterations, units, samples or the like."""
+Switch = Annotated[StrictBool, BeforeValidator(lambda on: bool(on) if type(on) is np.bool_ else on)]
 
 
 class Method(Spec):
@@ -23,6 +25,13 @@ class Method(Spec):
 
     defining: ClassVar[tuple[str, ...]] = ()
     """The options that are shown even at their defaults."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_a_seed(cls, table: Any) -> Any:
+        if isinstance(table, dict) and "random_state" in table:
+            raise InputError("remove random_state: each trial's comes from the study's seed")
+        return table
 
     @property
     def label(self) -> str:

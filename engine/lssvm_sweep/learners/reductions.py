@@ -6,12 +6,12 @@ from math import nan
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field, StrictBool
+from pydantic import Field
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.learners import scikit
-from lssvm_sweep.learners.options import Limit, Method
+from lssvm_sweep.learners.options import Limit, Method, Switch
 from lssvm_sweep.learners.spectrum import spectrum_of
 from lssvm_sweep.learners.training import TrainingSet
 from lssvm_sweep.specs import Positive
@@ -67,7 +67,7 @@ class Pca(Reduction):
     """The leading right singular vectors, about the training mean or about zero."""
 
     method: Literal["pca"] = "pca"
-    centre: StrictBool = True
+    centre: Switch = True
 
     def check(self, n: int, p: int) -> None:
         check_rank(self.rank, n, p, self.centre)

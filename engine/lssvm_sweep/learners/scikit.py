@@ -39,7 +39,6 @@ def fit_classifier(path: str, train: TrainingSet, **options: Any) -> Fit:
     return Fit(decide, converged=stopped_early(fitted) if "max_iter" in options else nan)
 
 
-@cache
 def _silence_convergence_warnings() -> None:
     """Convergence is stored with every fit. `catch_warnings` is not safe among threads."""
     category = import_module("sklearn.exceptions").ConvergenceWarning

@@ -1,0 +1,76 @@
+from math import inf
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.svm import SVC
+
+from learners.problems import REFERENCE, from_reference, hinge, mixture, mixtures, powers_of_ten
+from lssvm_sweep.learners.linear import Loss, fit_linear
+from lssvm_sweep.learners.training import FitError, TrainingSet
+
+
+@pytest.mark.parametrize("case", REFERENCE, ids=lambda case: case["name"])
+def test_problems_1a_and_1b_reach_the_reference_optima(case):
+    for loss, key in (Loss(case["C"]), "objective_1a"), (Loss(None), "objective_1b"):
+        fit = fit_linear(from_reference(case), loss)
+        assert fit.converged
+        assert fit.objective == pytest.approx(case[key], rel=1e-6, abs=1e-7)
+
+
+@given(mixtures, powers_of_ten(-4, 1))
+def test_the_soft_margin_is_libsvms(train, C):
+    fit, svc = fit_linear(train, Loss(C)), SVC(kernel="linear", C=C, tol=1e-9).fit(train.x, train.y)
+    scores, v = svc.decision_function(train.x), svc.coef_[0]
+    np.testing.assert_allclose(fit.decide(train.x), scores, atol=2e-3)
+    assert fit.objective == pytest.approx(np.abs(svc.dual_coef_).sum() - v @ v / 2, rel=1e-5)
+    assert fit.slack == pytest.approx(hinge(train, scores) / np.linalg.norm(v), 2e-3, abs=1e-3)
+
+
+@given(mixtures, powers_of_ten(-4, 4), powers_of_ten(-3, 6), st.sampled_from([0, 1e4]))
+def test_units_and_origin_change_nothing_but_c(train, unit, C, offset):
+    moved = fit_linear(TrainingSet(unit * (train.x + offset), train.y), Loss(C / unit**2))
+    assert moved.converged
+    assert moved.objective * unit**2 == pytest.approx(fit_linear(train, Loss(C)).objective, 1e-7)
+
+
+def test_the_hard_margin_bisects_the_nearest_pair():
+    x = np.array([[0.0, 0.0], [-5, 1], [3e-3, 4e-3], [1, 6]])
+    fit = fit_linear(TrainingSet(x, np.array([-1.0, -1, 1, 1])), Loss(inf))
+    np.testing.assert_allclose(fit.decide(x[[0, 2]]), [-1, 1], atol=1e-8)
+    assert fit.objective == pytest.approx((2 / 5e-3) ** 2 / 2)
+    assert fit.slack == pytest.approx(0, abs=1e-12)
+
+
+def test_a_hard_margin_on_inseparable_samples_fails_with_the_cure():
+    with pytest.raises(FitError, match=r"not linearly separable.*use a finite C"):
+        fit_linear(mixture(0, p=2, distance=0.1), Loss(inf))
+
+
+def test_with_room_in_the_ball_the_hard_margin_is_chosen():
+    train = mixture(0, p=200)
+    ball, hard = fit_linear(train, Loss(None)), fit_linear(train, Loss(inf))
+    assert hard.objective < 0.5
+    assert ball.objective == pytest.approx(0, abs=1e-12)
+    np.testing.assert_array_equal(ball.decide(train.x), hard.decide(train.x))
+
+
+def test_on_the_edge_of_the_ball_the_slack_is_the_objective():
+    train = mixture(0)
+    fit = fit_linear(TrainingSet(train.x / 10, train.y), Loss(None))
+    assert fit.slack == pytest.approx(fit.objective)
+
+
+@pytest.mark.parametrize("C", [1.0, None])
+def test_identical_samples_predict_the_larger_class(C):
+    train = TrainingSet(np.full((5, 3), 0.1), np.array([-1.0, -1, 1, 1, 1]))
+    fit = fit_linear(train, Loss(C))
+    assert (fit.decide(train.x) > 0).all()
+    assert fit.objective == pytest.approx(4)
+    assert np.isnan(fit.slack)
+
+
+def test_one_class_is_refused():
+    with pytest.raises(FitError, match="one class only"):
+        TrainingSet(np.eye(3), np.ones(3))
