@@ -16,6 +16,8 @@ from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.theory.refined.moments import KernelMoments
 from lssvm_sweep.theory.refined.pair import Pair, Subspaces
 
+_KERNELS_AT_ONCE = 128
+
 
 def mean_distances(traces: Traces) -> Floats:
     """(a, b): E |x - y|^2 / p"""
@@ -81,6 +83,8 @@ def _spectrum(pair: Pair, law: Callable[[Subspaces], tuple[Floats, Floats]]) -> 
 
 def _log_excess(spectrum: Floats, t: Floats) -> Floats:
     """log E exp(-t |w|^2) + t E |w|^2. A wide kernel's covariances lie in this second order."""
+    if len(t) > _KERNELS_AT_ONCE:
+        return np.concatenate([_log_excess(spectrum, half) for half in np.array_split(t, 2)])
     eigenvalues, count, energy = spectrum
     z = 2 * t[:, None] * eigenvalues
     series = z**2 * np.polynomial.polynomial.polyval(-z, 1 / np.arange(2, 10))

@@ -1,4 +1,4 @@
-"""Part A for a model: each kernel goes the cheapest way to its moments, or has a reason."""
+"""Part A for a model: each kernel goes the cheapest way to its moments, or gets a reason."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,14 +10,13 @@ from lssvm_sweep.arrays import Array, Floats
 from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.data.traces import Traces
 from lssvm_sweep.kernels import Gaussian, Kernel, Matched, Quadratic
+from lssvm_sweep.theory.refined import reasons
 from lssvm_sweep.theory.refined.closed_forms import gaussian_moments, parabola_moments
 from lssvm_sweep.theory.refined.moments import KernelMoments, Weights
 from lssvm_sweep.theory.refined.pair import Pair
 from lssvm_sweep.theory.refined.quadrature import quadrature_moments
 from lssvm_sweep.theory.refined.rows import row_moments
-
-NOT_COMMUTING = "this kernel family needs covariances that commute"
-UNRESOLVED = "the kernel is too steep or too rough to be integrated over the distances"
+from lssvm_sweep.theory.refined.shape import Shape
 
 _TAILS = (32, 24)
 _AGREEMENT = 2e-3
@@ -26,16 +25,16 @@ _AGREEMENT = 2e-3
 
 @dataclass(frozen=True)
 class Limit:
-    """As gamma -> 0."""
+    """The law of h / gamma as gamma -> 0."""
 
     mean: Floats
-    """(kernel, cls): of h / gamma"""
+    """(kernel, cls)"""
     var: Floats
-    """(kernel, cls): of h / gamma"""
+    """(kernel, cls)"""
     reason: Array
     """(kernel,): why there is no result, or "" """
-    margins: tuple[Floats, Floats] | None = None
-    """For real data, (kernel, sample) per class: a sample's expected h / gamma, less the mean."""
+    shape: Shape | None = None
+    """None where it is taken to be normal."""
 
     @classmethod
     def of(cls, moments: KernelMoments, weights: Weights) -> Self:
@@ -44,37 +43,31 @@ class Limit:
 
 def gaussian_limit(pair: Pair, traces: Traces, sizes: Floats, kernels: Sequence[Kernel]) -> Limit:
     weights, tau = Weights.of(sizes), traces.tau(sizes[0] / sizes.sum())
-    shape = (len(kernels), 2)
-    whole = Limit(np.full(shape, np.nan), np.full(shape, np.nan), np.full(len(kernels), "", object))
+    mean, var = np.full((2, len(kernels), 2), np.nan)
+    reason = np.full(len(kernels), reasons.NOT_COMMUTING, object)
+    left = dict(enumerate(kernels))
 
-    def fill(chosen: dict[int, Kernel], part: Limit) -> None:
-        at = list(chosen)
-        whole.mean[at], whole.var[at], whole.reason[at] = part.mean, part.var, part.reason
+    def settle(indices: list[int], part: Limit) -> None:
+        mean[indices], var[indices], reason[indices] = part.mean, part.var, part.reason
+        for index in indices:
+            del left[index]
 
-    others = dict(enumerate(kernels))
-    widths = {i: k.sigma2 for i, k in others.items() if isinstance(k, Gaussian)}
-    if widths:
+    if widths := {i: k.sigma2 for i, k in left.items() if isinstance(k, Gaussian)}:
         moments = gaussian_moments(pair, traces, np.array(list(widths.values())))
-        fill({i: others.pop(i) for i in widths}, Limit.of(moments, weights))
-    parabolas = {
-        i: others.pop(i) for i, k in enumerate(kernels) if isinstance(k, Quadratic | Matched)
-    }
-    if parabolas:
+        settle(list(widths), Limit.of(moments, weights))
+    if parabolas := {i: k for i, k in left.items() if isinstance(k, Quadratic | Matched)}:
         moments = parabola_moments(pair, traces, list(parabolas.values()), tau)
-        fill(parabolas, Limit.of(moments, weights))
-    if pair.matrices:
-        whole.reason[list(others)] = NOT_COMMUTING
-    elif others:
-        fine, coarse = (
-            Limit.of(
-                quadrature_moments(pair.spectrum, traces.p, list(others.values()), tau, t), weights
-            )
-            for t in _TAILS
-        )
-        gaps = np.hstack([(coarse.mean - fine.mean) / np.sqrt(fine.var), coarse.var / fine.var - 1])
-        resolved = (np.abs(gaps) < _AGREEMENT).all(axis=1)
-        fill(others, Limit(fine.mean, fine.var, np.where(resolved, "", UNRESOLVED)))
-    return whole
+        settle(list(parabolas), Limit.of(moments, weights))
+    if (rest := list(left.values())) and not pair.matrices:
+        grids = (quadrature_moments(pair.spectrum, traces.p, rest, tau, tail) for tail in _TAILS)
+        settle(list(left), _checked(*(Limit.of(moments, weights) for moments in grids)))
+    return Limit(mean, var, reason)
+
+
+def _checked(fine: Limit, coarse: Limit) -> Limit:
+    gaps = np.hstack([(coarse.mean - fine.mean) / np.sqrt(fine.var), coarse.var / fine.var - 1])
+    resolved = (np.abs(gaps) < _AGREEMENT).all(axis=1)
+    return Limit(fine.mean, fine.var, np.where(resolved, "", reasons.UNRESOLVED))
 
 
 def empirical_limit(model: Empirical, sizes: Floats, kernels: Sequence[Kernel]) -> Limit:
@@ -83,6 +76,6 @@ def empirical_limit(model: Empirical, sizes: Floats, kernels: Sequence[Kernel]) 
     moments = row_moments(model, kernels, model.traces.tau(c[0]))
     replaced = Limit.of(moments.whole, weights)
     evened = weights.evened(np.array([len(rows) for rows in model.rows], float))
-    first, second = (2 * c.prod() * margins for margins in moments.margins)
     var = replaced.var - evened.variance(moments.of_rows)
-    return Limit(replaced.mean, var, replaced.reason, (first, second))
+    share = (2 * c.prod()) ** 2 * moments.margin_var / var
+    return Limit(replaced.mean, var, replaced.reason, Shape(moments.margin_histogram, share))

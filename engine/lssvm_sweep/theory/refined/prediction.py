@@ -1,20 +1,30 @@
 """The two parts joined, for every cell of one point."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lssvm_sweep.arrays import Array, Floats
+from lssvm_sweep.arrays import Array, Floats, Ints
 from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.data.model import Model
 from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.theory.asymptotic import gaussian_error
-from lssvm_sweep.theory.refined import ridge
-from lssvm_sweep.theory.refined.limit import empirical_limit, gaussian_limit
+from lssvm_sweep.theory.refined import reasons
+from lssvm_sweep.theory.refined.limit import Limit, empirical_limit, gaussian_limit
 from lssvm_sweep.theory.refined.pair import MAX_ORDER, order, pair_of
 from lssvm_sweep.theory.refined.resolvent import Resolvent
+from lssvm_sweep.theory.refined.ridge import Ridge, ridge
+from lssvm_sweep.theory.refined.rows import MAX_BATCH, MIN_ROWS
+from lssvm_sweep.theory.refined.shells import Expansion, Shells
+
+_CELLS_AT_ONCE = 256
+_NEARLY_ZERO = 1e-12
+"""Gamma times the kernel's magnitude, where part B stands in for its own limit."""
+_MAX_MISMATCH = np.log(2)
+"""Part B may miss the exact variance by more than this only while gamma just scales h."""
 
 
 @dataclass(frozen=True)
@@ -28,31 +38,86 @@ class Refined:
     reason: Array
     """(kernel, gamma): why a cell is NaN, or "" """
 
+    @classmethod
+    def blank(cls, kernels: int, gammas: int, reason: str) -> Self:
+        h_mean, var, error = np.full((3, kernels, gammas, 2), np.nan)
+        return cls(h_mean, var, error, np.full((kernels, gammas), reason, object))
+
 
 def peak_bytes(model: Model) -> int:
-    return 2**27 + 8 * 30 * min(order(model), MAX_ORDER) ** 2
+    """About the most memory that `refine` takes, beyond the model and the results."""
+    if _refusal(model):
+        return 0
+    if isinstance(model, Empirical):
+        sizes = [len(rows) for rows in model.rows]
+        batch = sum(min(size, MAX_BATCH) for size in sizes)
+        work = max(5 * batch**2 + 4 * batch * model.p, 3 * sum(sizes) * model.p)
+        return 2**25 + 8 * (work + 9 * order(model) ** 2)
+    return 2**25 + 8 * (24 * order(model) ** 2 + 3 * model.p)
 
 
 @np.errstate(all="ignore")
 def refine(model: Model, n: int, n1: int, kernels: Sequence[Kernel], gamma: ArrayLike) -> Refined:
+    """The prediction at one point. A cell's bits do not depend on the other kernels and gammas."""
     gamma = np.asarray(gamma, float)
-    shape = (len(kernels), len(gamma))
-    mean, var, reason = np.empty((*shape, 2)), np.empty((*shape, 2)), np.full(shape, "", object)
-    if order(model) > MAX_ORDER or not len(kernels):
-        reason[:] = "the covariances are too large"
-        return Refined(mean * np.nan, var * np.nan, var * np.nan, reason)
-    sizes, pair, traces = np.array([n1, n - n1], float), pair_of(model), model.traces
+    result = Refined.blank(len(kernels), len(gamma), refusal := _refusal(model))
+    if refusal or not result.reason.size:
+        return result
+
+    sizes, pair = np.array([n1, n - n1], float), pair_of(model)
     if isinstance(model, Empirical):
         exact = empirical_limit(model, sizes, kernels)
     else:
-        exact = gaussian_limit(pair, traces, sizes, kernels)
-    features = ridge.Features.of(kernels, traces, traces.tau(n1 / n))
-    M1, W1 = ridge.limit(features, traces, sizes)
-    k, g = np.indices(shape).reshape(2, -1)
-    M, W, sign, radius = ridge.solve(features[k], Resolvent(pair, model.p), sizes, gamma[g])
-    mean[k, g] = M + sign * (exact.mean - M1)[k] * np.sqrt(W / W1[k])
-    var[k, g] = W * (exact.var / W1)[k]
-    reason[~((var > 0).all(-1) & (radius.reshape(shape) < 0.9))] = "the system is close to singular"
-    reason[exact.reason != ""] = exact.reason[exact.reason != "", None]
+        exact = gaussian_limit(pair, model.traces, sizes, kernels)
+    shells, resolvent = Shells.of(model.traces, sizes), Resolvent(pair, model.p)
+    expansion = Expansion.of(kernels, shells)
+    magnitude = expansion.magnitude()
+    result.reason[:] = np.where(np.isfinite(magnitude), exact.reason, reasons.NOT_FINITE)[:, None]
+
+    for k, g in _batches(result.reason == ""):
+        distinct, repeat = np.unique(k, return_inverse=True)
+        start = ridge(expansion[distinct], shells, resolvent, _NEARLY_ZERO / magnitude[distinct])
+        M1, W1 = (start.mean / start.gain)[repeat], (start.var / start.gain / start.gain)[repeat]
+        found = ridge(expansion[k], shells, resolvent, gamma[g])
+        mean, var, result.reason[k, g] = _joined(exact, k, M1, W1, found)
+        error = exact.shape.error(k, mean, var) if exact.shape else gaussian_error(mean, var)
+        result.h_mean[k, g], result.var[k, g], result.error[k, g] = mean, var, error
+    return result
+
+
+def _refusal(model: Model) -> str:
+    if isinstance(model, Empirical) and min(map(len, model.rows)) < MIN_ROWS:
+        return reasons.TOO_FEW_ROWS.format(limit=MIN_ROWS)
+    if (size := order(model)) > MAX_ORDER:
+        return reasons.TOO_LARGE.format(order=size, limit=MAX_ORDER)
+    return ""
+
+
+def _batches(cells: Array) -> Iterator[tuple[Ints, Ints]]:
+    k, g = np.nonzero(cells)
+    for start in range(0, len(k), _CELLS_AT_ONCE):
+        yield k[start : start + _CELLS_AT_ONCE], g[start : start + _CELLS_AT_ONCE]
+
+
+def _joined(
+    exact: Limit, k: Ints, M1: Floats, W1: Floats, found: Ridge
+) -> tuple[Floats, Floats, Array]:
+    """Part B, shifted and scaled so that its own limits M1 and W1 become the exact ones."""
+    M0, W0, growth = exact.mean[k], exact.var[k], found.var / W1
+    mean = found.mean + np.sign(found.gain) * (M0 - M1) * np.sqrt(growth)
+    var = W0 * growth
+    mismatch = np.minimum(np.abs(np.log(W0 / W1)), np.abs(np.log(growth / found.gain**2)))
+    failures = {
+        reasons.CROWDED: found.crowded,
+        reasons.SINGULAR: found.singular & _in_range(W1),
+        reasons.NO_VARIANCE: ~(_in_range(W1) & _in_range(var) & np.isfinite(mean).all(axis=1)),
+        reasons.FAR_FROM_QUADRATIC: (mismatch > _MAX_MISMATCH).any(axis=1),
+    }
+    reason = np.select(list(failures.values()), list(failures), "")
     mean[reason != ""] = var[reason != ""] = np.nan
-    return Refined(mean, var, gaussian_error(mean, var), reason)
+    return mean, var, reason
+
+
+def _in_range(var: Floats) -> Array:
+    # The margin keeps the variance at nearly zero gamma from underflow too.
+    return ((var > 1e-270) & (var < np.inf)).all(axis=1)

@@ -16,6 +16,8 @@ _STEP = 0.25
 """Between the values of log(x_1 / x_2) at which x_1 C_1 + x_2 C_2 is diagonalised."""
 _STENCIL = np.arange(-3, 5)
 _MAX_LOG_RATIO = 16
+_NEARLY_POLYNOMIAL = 0.1
+"""Below this norm of x_1 C_1 + x_2 C_2, the nodes about equal weights serve every ratio."""
 
 
 class Resolvent:
@@ -42,13 +44,15 @@ class Resolvent:
         """
         s = x.sum(axis=1, keepdims=True)
         log_ratio = np.log(np.where(s == 0, 1.0, x[:, :1] / x[:, 1:]))[:, 0]
+        log_ratio = log_ratio.clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
         below = np.floor(log_ratio / _STEP)
+        below[np.abs(s[:, 0]) * self._node(0)[0].max() < _NEARLY_POLYNOMIAL] = 0
         sums = np.full((len(x), 3, 3), np.nan)
-        for index in np.unique(below[np.abs(log_ratio) < _MAX_LOG_RATIO]):
+        for index in np.unique(below[np.isfinite(below)]):
             cells, nodes = below == index, int(index) + _STENCIL
             w = expit(log_ratio[cells, None])
             values, slopes = _lagrange(expit(_STEP * nodes), w)
-            at_nodes = np.stack([_node_sums(*self._node(i), s[cells]) for i in nodes], axis=-1)
+            at_nodes = np.stack([_node_sums(*self._node(int(i)), s[cells]) for i in nodes], -1)
             plain, along = np.moveaxis((at_nodes[:, :2] * values[:, None, None]).sum(-1), 1, 0)
             across = (at_nodes[:, 2] * slopes[:, None]).sum(-1)
             sums[cells] = np.stack([plain, along + (1 - w) * across, along - w * across], axis=1)
@@ -84,7 +88,7 @@ def _node_sums(eigenvalues: Floats, diagonals: Floats, s: Floats) -> Floats:
 
 
 def _lagrange(nodes: Floats, w: Floats) -> tuple[Floats, Floats]:
-    """(cell, node): the weights of the interpolating polynomial at w (cell, 1), and of its slope."""
+    """(cell, node): the weights that interpolate a function at w (cell, 1), and its slope."""
     values, slopes = np.ones((len(w), len(nodes))), np.zeros((len(w), len(nodes)))
     for node in nodes:
         others = nodes != node

@@ -1,118 +1,129 @@
-"""Part B: the LS-SVM as ridge regression on p + 1 features, at any gamma."""
+"""Part B: the LS-SVM at any gamma, as ridge regression on the shells and on p linear features.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Self
+Every array's first dimension is the cell; k and l are shells.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from lssvm_sweep.arrays import Floats, Ints
+from lssvm_sweep.arrays import Bools, Floats
 from lssvm_sweep.data.traces import Traces
-from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.theory.asymptotic import SIGNS
 from lssvm_sweep.theory.refined.resolvent import Resolvent
+from lssvm_sweep.theory.refined.shells import CLASS, Expansion, Shells, by_class
 
+_IDENTITY = np.eye(len(CLASS))
 _MAX_STEPS = 60
-_TOLERANCE = 1e-10
+_LAST_STEP = 1e-7
+"""Relative. Newton's method leaves about its square."""
+
+# Where simulation showed the prediction to break down; docs/theory.md has the gaps short of there.
+_MAX_NOISE = 0.25
+_MAX_INDEFINITE_NOISE = 0.02
+_MAX_NEGATIVE_FEEDBACK = 0.1
+_MIN_PIVOT = 0.75
+_MIN_SPARE_SAMPLES = 10
 
 
 @dataclass(frozen=True)
-class Features:
-    """The kernel's second-order expansion. Every field leads with the kernel or the cell."""
-
-    slope: Floats
-    radial: Floats
-    gaps: Floats
-    noise: Floats
-    excess: Floats
-    peak: Floats
-
-    @classmethod
-    def of(cls, kernels: Sequence[Kernel], traces: Traces, tau: float) -> Self:
-        f0, f1, f2 = np.array([k.derivatives(np.float64(tau)) for k in kernels]).T[..., None]
-        p, product = float(traces.p), traces.product
-        return cls(
-            slope=-2 * f1 / p * np.ones(2),
-            radial=2 * f2 * np.diag(product) / p**2,
-            gaps=np.hstack(
-                [
-                    -2 * f1 / p,
-                    f2 * traces.trace_difference**2 / p**2,
-                    2 * f2 * traces.squared_difference / p**2,
-                ]
-            ),
-            noise=8 * (f2[..., None] * product / p**2) ** 2,
-            excess=(tau * f1 - f0) * np.ones(2),
-            peak=np.array([kernel(np.zeros(1), tau) for kernel in kernels]),
-        )
-
-    def __getitem__(self, index: Ints) -> Self:
-        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
+class Ridge:
+    mean: Floats
+    """(cell, cls): of h"""
+    var: Floats
+    """(cell, cls)"""
+    gain: Floats
+    """(cell, 1): the sum of omega. It tends to gamma at 0, and h is in proportion to it there."""
+    singular: Bools
+    """(cell,): whether the system may be too close to singular for h to have stable moments"""
+    crowded: Bools
+    """(cell,): whether the terms past the linear one are too few to be taken as noise"""
 
 
-def solve(
-    features: Features, resolvent: Resolvent, sizes: Floats, gamma: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
-    L = sizes.sum() / gamma[:, None] + features.peak + features.excess
-    delta = features.slope * resolvent.traces(np.zeros((1, 2))).trace + features.radial
-    active = np.arange(len(gamma))
+def ridge(kernel: Expansion, shells: Shells, resolvent: Resolvent, gamma: Floats) -> Ridge:
+    counts, n = shells.counts, shells.sizes.sum()
+    L = n / gamma[:, None] + kernel.peak + kernel.excess
+    S = kernel.slope * shells.stretch
+    delta = _fixed_point(L, S, shells, resolvent)
+    omega = counts / (L + delta)
+    seen = resolvent.traces(by_class(omega * S))
+
+    # A regression of the labels y on the shells, with weights omega and a free intercept.
+    gain = _sum(omega)
+    unexplained = seen.mean_distance / (shells.traces.mean_distance or 1)
+    centring = _IDENTITY - (omega / gain)[:, None]
+    M = centring @ (kernel.level + unexplained[:, None, None] * kernel.signal) @ centring.mT
+    system = _IDENTITY + M * omega[:, None]
+    G = _solve(system, M)
+    y = SIGNS[CLASS] - np.diff(shells.sizes) / n
+    # This is the mean of y under omega, with the part that cancels exactly taken out.
+    own = kernel.excess + delta
+    intercept = _sum(omega * y * (own[:, :1] - own)) / (gain * (L + delta)[:, :1])
+    E = intercept + np.matvec(G, omega * (y - intercept))
+    alpha = omega * (y - E) / counts
+
+    # Within a shell h varies along the mean difference, with the shells' sizes, and with the
+    # training samples, whose residuals feed back through T.
+    along = _sum(counts * alpha * SIGNS[CLASS] * np.sqrt(np.abs(kernel.slope))) / 2
+    influence = G * alpha[:, None]
+    influence -= by_class(influence * shells.share)[..., CLASS]
+    direct = along**2 * np.abs(S) * seen.mean_spread[:, CLASS] + (influence**2 * counts).sum(-1)
+    noise = kernel.noise * (omega**2 / counts)[:, None]
+    T = _feedback(S, seen, omega, counts) + noise
+    V = _solve(_IDENTITY - T, (direct + np.matvec(T, (y - E) ** 2))[..., None])[..., 0]
+
+    mean = by_class(shells.share * E)
+    var = by_class(shells.share * (V + (E - mean[:, CLASS]) ** 2))
+    radius, noise_radius = _eigenvalues(T).max(axis=1), _eigenvalues(noise).max(axis=1)
+    stable = (
+        (_MIN_SPARE_SAMPLES * radius < n * (1 - radius))
+        & (_eigenvalues(system).min(axis=1) > _MIN_PIVOT)
+        & ((omega * S >= 0).all(axis=1) | (radius < _MAX_NEGATIVE_FEEDBACK))
+        & (kernel.definite & (gain[:, 0] > 0) | (noise_radius < _MAX_INDEFINITE_NOISE))
+    )
+    crowded = kernel.definite & (noise_radius > _MAX_NOISE)
+    return Ridge(mean, var, gain, ~stable, crowded)
+
+
+def _fixed_point(L: Floats, S: Floats, shells: Shells, resolvent: Resolvent) -> Floats:
+    """delta_k = S_k tr C_a Q, by Newton's method from Q = I; NaN where there is none.
+
+    A cell stops when it has converged, so that its bits do not depend on the others.
+    """
+    counts, delta = shells.counts, S * shells.traces.trace[CLASS]
+    cells = np.arange(len(L))
     for _ in range(_MAX_STEPS):
-        omega = sizes / (L + delta)[active]
-        image, products, _, _ = _sums(features[active], resolvent, omega)
-        step = _geometric(products * (omega**2 / sizes)[:, None], image - delta[active])
-        delta[active] += step
-        active = active[(np.abs(step * omega / sizes) > _TOLERANCE).any(axis=1)]
-        if not len(active):
+        omega = counts / (L + delta)[cells]
+        one_sign = np.abs(_sum(np.sign(omega))) == len(CLASS)
+        seen = resolvent.traces(np.where(one_sign, by_class(omega * S[cells]), np.nan))
+        jacobian = _feedback(S[cells], seen, omega, counts)
+        residual = S[cells] * seen.trace[:, CLASS] - delta[cells]
+        step = _solve(_IDENTITY - jacobian, residual[..., None])[..., 0]
+        delta[cells] += step
+        cells = cells[(np.abs(step * omega / counts) > _LAST_STEP).any(axis=1)]
+        if not len(cells):
             break
-    delta[active] = np.nan
-    omega = sizes / (L + delta)
-    delta, products, q, spread = _sums(features, resolvent, omega)
-    T = (products + features.noise) * (omega**2 / sizes)[:, None]
-    total = omega.sum(axis=1, keepdims=True)
-    H = omega.prod(axis=1, keepdims=True) / total
-    k = 2 * H / (1 + H * q)
-    n = sizes.sum()
-    mean = -2 * H / n * np.diff(features.excess + delta) + k * q * SIGNS * omega[:, ::-1] / total
-    residual = SIGNS - np.diff(sizes) / n - mean
-    var = _geometric(T, k**2 * spread + (T * residual[:, None] ** 2).sum(axis=-1))
-    radius = (T[:, 0, 0] + T[:, 1, 1]) / 2 + np.sqrt(
-        (T[:, 0, 0] - T[:, 1, 1]) ** 2 / 4 + T[:, 0, 1] * T[:, 1, 0]
-    )
-    return mean, var, np.sign(H), radius
+    delta[cells] = np.nan
+    return delta
 
 
-def limit(features: Features, traces: Traces, sizes: Floats) -> tuple[Floats, Floats]:
-    n = sizes.sum()
-    c = sizes / n
-    k = 2 * c.prod()
-    slope, radial, gaps = features.slope, features.radial, features.gaps
-    q = gaps[:, :1] * traces.mean_distance + gaps[:, 1:2] + gaps[:, 2:]
-    delta = slope * traces.trace + radial
-    mean = k * (q * SIGNS * c[::-1] - np.diff(features.excess + delta) / n)
-    T = slope[..., None] * slope[:, None] * traces.product + radial[..., None] * radial[:, None]
-    spread = slope * gaps[:, :1] * traces.mean_spread + radial * gaps[:, 1:2]
-    return mean, k**2 * spread + ((T + features.noise) * c / n * (2 * c[::-1]) ** 2).sum(axis=-1)
+def _feedback(S: Floats, seen: Traces, omega: Floats, counts: Floats) -> Floats:
+    """(cell, k, l): the derivative of delta_k in delta_l, and the linear features' part of T."""
+    return S[:, :, None] * seen.product[:, CLASS][:, :, CLASS] * (S * omega**2 / counts)[:, None]
 
 
-def _sums(
-    features: Features, resolvent: Resolvent, omega: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
-    slope, gaps = features.slope, features.gaps
-    seen = resolvent.traces(omega * slope)
-    Q = 1 / (1 + (omega * features.radial).sum(axis=1, keepdims=True))
-    radial = features.radial * Q
-    return (
-        slope * seen.trace + radial,
-        slope[..., None] * slope[:, None] * seen.product + radial[..., None] * radial[:, None],
-        gaps[:, :1] * seen.mean_distance[:, None] + gaps[:, 1:2] * Q + gaps[:, 2:],
-        slope * gaps[:, :1] * seen.mean_spread + radial * gaps[:, 1:2] * Q,
-    )
+def _sum(values: Floats) -> Floats:
+    return values.sum(axis=1, keepdims=True)
 
 
-def _geometric(T: Floats, v: Floats) -> Floats:
-    """(I - T)^-1 v, for T (cell, 2, 2)."""
-    (a, b), (c, d) = np.moveaxis(np.eye(2) - T, 0, -1)
-    return (
-        np.stack([d * v[:, 0] - b * v[:, 1], a * v[:, 1] - c * v[:, 0]], 1)
-        / (a * d - b * c)[:, None]
-    )
+def _solve(A: Floats, B: Floats) -> Floats:
+    """NaN where A is singular."""
+    return np.linalg.solve(np.where(np.linalg.det(A)[:, None, None] == 0, np.nan, A), B)
+
+
+def _eigenvalues(A: Floats) -> Floats:
+    """Of matrices that are similar to symmetric ones; NaN where A is not finite."""
+    finite = np.isfinite(A).all(axis=(1, 2))
+    eigenvalues = np.full(A.shape[:2], np.nan)
+    eigenvalues[finite] = np.linalg.eigvals(A[finite]).real
+    return eigenvalues

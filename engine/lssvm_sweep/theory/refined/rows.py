@@ -1,8 +1,9 @@
 """Any kernel's moments over real data, from the kernel matrix of the rows themselves."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.theory.refined.moments import CLASSES, KernelMoments
+from lssvm_sweep.theory.refined.shape import histogram
 
 MIN_ROWS = 4
 MAX_BATCH = 1200
@@ -27,25 +29,28 @@ class RowMoments:
     whole: KernelMoments
     of_rows: KernelMoments
     """Of the kernel averaged over the noise: the part that is drawn without replacement."""
-    margins: tuple[Floats, Floats]
-    """(kernel, sample) per class: a sample's mean kernel with class 2 less class 1, centred."""
+    margin_var: Floats
+    """(kernel, cls). A sample's margin is its mean kernel with class 2 less that with class 1."""
+    margin_histogram: Floats
+    """(kernel, cls, point)"""
 
 
 def row_moments(model: Empirical, kernels: Sequence[Kernel], tau: float) -> RowMoments:
     """Unbiased estimates, averaged over the batches."""
-    results = [
-        [_estimates([_Effects.of(kernel, d, tau) for d in copies]) for kernel in kernels]
+    m, zeta, eta, row_zeta, row_eta, *margins = _average(
+        map(np.array, zip(*(_estimates(kernel, copies, tau) for kernel in kernels), strict=True))
         for copies in _distances(model)
-    ]
-    m, zeta, eta, row_zeta, row_eta, first, second = (
-        np.array([[result[i] for result in batch] for batch in results]) for i in range(7)
     )
-    m, zeta, eta, row_zeta, row_eta = (sum(x) / len(x) for x in (m, zeta, eta, row_zeta, row_eta))
-    return RowMoments(
-        KernelMoments(m, zeta, eta),
-        KernelMoments(m, row_zeta, row_eta),
-        (np.hstack(first), np.hstack(second)),
-    )
+    return RowMoments(KernelMoments(m, zeta, eta), KernelMoments(m, row_zeta, row_eta), *margins)
+
+
+def _average(records: Iterable[Iterable[Floats]]) -> list[Floats]:
+    """Field by field, holding one record at a time."""
+    averages: list[Floats] = []
+    for count, record in enumerate(records):
+        fields = zip_longest(averages, record, fillvalue=0)
+        averages = [old + (new - old) / (count + 1) for old, new in fields]
+    return averages
 
 
 def _distances(model: Empirical) -> Iterator[list[_Blocks]]:
@@ -125,11 +130,15 @@ def _covariances(first: _Effects, second: _Effects) -> tuple[Floats, Floats]:
     return products / (sizes - 1)[:, None, None] - (eta / spare)[..., None] * np.eye(2), eta
 
 
-def _estimates(copies: list[_Effects]) -> tuple[Floats, ...]:
-    whole = [_covariances(copy, copy) for copy in copies]
-    return (
-        sum(copy.m for copy in copies) / len(copies),
-        *(sum(values) / len(copies) for values in zip(*whole, strict=True)),
-        *(_covariances(*copies) if len(copies) == 2 else whole[0]),
-        *(np.hstack([copy.g[b][1] - copy.g[b][0] for copy in copies]) for b in CLASSES),
-    )
+def _estimates(kernel: Kernel, copies: list[_Blocks], tau: float) -> list[Floats]:
+    """One kernel's entry in each field of `RowMoments`, from one batch."""
+    layouts = [_Effects.of(kernel, distances, tau) for distances in copies]
+    of_rows = _covariances(layouts[0], layouts[-1])
+
+    def of_one(layout: _Effects) -> tuple[Floats, ...]:
+        margins = [g[1] - g[0] for g in layout.g]
+        variances = np.array([values.var() for values in margins])
+        histograms = np.array([histogram(values) for values in margins])
+        return layout.m, *_covariances(layout, layout), *of_rows, variances, histograms
+
+    return _average(map(of_one, layouts))

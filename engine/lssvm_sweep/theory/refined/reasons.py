@@ -1,0 +1,18 @@
+"""Why a cell has no prediction, in the words that the dataset and the report show."""
+
+TOO_LARGE = (
+    "it would need matrices of order {order:,}, and the limit is {limit:,}: "
+    "the covariances are dense, or correlated over too many coordinates"
+)
+TOO_FEW_ROWS = "a class has fewer than {limit} samples, too few to estimate the kernel's moments"
+NOT_COMMUTING = (
+    "the covariances do not commute, so only gaussian, quadratic and matched kernels are covered"
+)
+NOT_FINITE = "the kernel is not finite at every distance that occurs"
+UNRESOLVED = "the kernel is too steep or too rough to be integrated over the distances"
+NO_VARIANCE = "the variance of h is zero, or beyond the range of floating point"
+CROWDED = "n is too large at this gamma for data with so few effective dimensions"
+SINGULAR = "the system is too close to singular at this gamma for h to have stable moments"
+FAR_FROM_QUADRATIC = (
+    "the kernel is too far from a quadratic over these distances for so large a gamma"
+)
