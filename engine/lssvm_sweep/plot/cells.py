@@ -1,0 +1,158 @@
+"""A selection of a store, seen as axes with levels. A kernel's option can be an axis too.
+
+Whatever lacks an axis is the same at all its levels: a classifier along gamma, or a Laplace
+kernel along sigma2.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import xarray as xr
+
+from lssvm_sweep.analysis.selections import check_choice, prepared, variable
+from lssvm_sweep.arrays import Array, Bools
+from lssvm_sweep.errors import InputError
+from lssvm_sweep.plot.notation import LEARNERS, Level, value_text
+
+Where = Mapping[str, Level]
+
+
+def opened(ds: xr.Dataset) -> xr.Dataset:
+    """A selection, checked, with its coordinates in memory."""
+    ds = prepared(ds)
+    for dim in (*axes_of(ds), "cls", "trial"):
+        if ds.sizes.get(dim) == 0:
+            raise InputError(f"the selection has no value of {dim}; select at least one")
+    return ds
+
+
+def lssvm_only(ds: xr.Dataset) -> xr.Dataset:
+    variable(ds, "status")
+    return ds.drop_vars([name for name in ds.variables if str(name).startswith("classifier")])
+
+
+def point_axes(ds: xr.Dataset) -> list[str]:
+    """In the store's order, those that a selection has fixed included."""
+    parameters = ds.attrs.get("model", {}).get("parameters", ())
+    names = ["n", "ratio" if "ratio" in ds.coords else "p", "c1", *parameters]
+    return [str(n) for n in dict.fromkeys([*names, *variable(ds, "tau").dims]) if n in ds.coords]
+
+
+def axes_of(ds: xr.Dataset) -> list[str]:
+    return [*point_axes(ds), *(n for n in ("kernel", "gamma", "classifier") if n in ds.coords)]
+
+
+def options_of(ds: xr.Dataset, learner: str) -> list[str]:
+    """The coordinates along `kernel` or `classifier` that hold one option each."""
+    return [
+        str(name)
+        for name, coord in ds.coords.items()
+        if coord.dims == (learner,) and name not in (learner, f"{learner}_spec")
+    ]
+
+
+def present(values: Array) -> Bools:
+    """An option that a kernel or classifier lacks is NaN or empty."""
+    return ~np.isnan(values) if values.dtype.kind in "iuf" else np.asarray(values != "")
+
+
+def levels(ds: xr.Dataset, name: str) -> list[Level]:
+    """Numbers ascending, text in first-seen order."""
+    values = np.atleast_1d(ds[name].values)
+    distinct = list(dict.fromkeys(values[present(values)].tolist()))
+    return sorted(distinct) if values.dtype.kind in "iuf" else distinct
+
+
+def numeric_axes(ds: xr.Dataset) -> list[str]:
+    """The axes and options that take several numbers, those with the most first."""
+    names = [*axes_of(ds), *(name for learner in LEARNERS for name in options_of(ds, learner))]
+    counts = {name: len(levels(ds, name)) for name in names if ds[name].dtype.kind in "iuf"}
+    return sorted((name for name in counts if counts[name] > 1), key=lambda name: -counts[name])
+
+
+def select(ds: xr.Dataset, where: Where) -> xr.Dataset:
+    """The cells at these levels. There may be none: see `is_empty`."""
+    matches: dict[str, Bools] = {}
+    for name, level in where.items():
+        if name in ds.coords and ds[name].ndim:
+            values, dim = ds[name].values, str(ds[name].dims[0])
+            matches[dim] = ((values == level) | ~present(values)) & matches.get(dim, True)
+    return ds.isel(
+        {dim: m.argmax() if m.sum() == 1 else np.flatnonzero(m) for dim, m in matches.items()}
+    )
+
+
+def is_empty(ds: xr.Dataset) -> bool:
+    return 0 in ds.sizes.values()
+
+
+def unfolded(ds: xr.Dataset, roles: Mapping[str, str | None], *extra: str) -> xr.Dataset:
+    """`ds` made ready to be drawn along the axes that `roles` names, as {"x": "sigma2"}.
+
+    An axis with one value is a dimension no longer. Kernels that differ only in options that
+    have a role share one label, and so do classifiers.
+    """
+    options = {learner: options_of(ds, learner) for learner in LEARNERS}
+    known = [*axes_of(ds), *extra, *options["kernel"], *options["classifier"]]
+    ds = ds.squeeze([name for name in axes_of(ds) if ds.sizes.get(name) == 1])
+    if variable(ds, "p").ndim == 1:
+        known.append("p")
+    taken: dict[str, str] = {}
+    for role, name in roles.items():
+        if name is not None:
+            check_choice(role, name, known)
+            if not levels(ds, name):
+                raise InputError(f"{role}: nothing in the selection has the option {name}")
+            axis = owner(ds, name)
+            if taken.setdefault(axis, role) != role:
+                raise InputError(f"{role}: {axis} is already {taken[axis]}; choose another axis")
+    for learner in LEARNERS:
+        if learner in ds.dims and taken.keys() & options[learner]:
+            ds = ds.assign_coords({learner: _shared_labels(ds, learner, taken)})
+    return ds
+
+
+def owner(ds: xr.Dataset, name: str) -> str:
+    """The axis that is used up by drawing along `name`: p takes n's place, or the ratio's."""
+    return str(ds[name].dims[0]) if name == "p" and ds[name].ndim == 1 else name
+
+
+def _shared_labels(ds: xr.Dataset, learner: str, taken: Collection[str]) -> list[str]:
+    """The family, and the other options that tell its members apart."""
+    family = f"{learner}_family"
+    rest = [name for name in options_of(ds, learner) if name not in taken and name != family]
+    kinds = ds[family].values.tolist() if family in ds.coords else [learner] * ds.sizes[learner]
+    columns = {name: ds[name].values for name in rest}
+    keys = [
+        (kind, tuple((name, v[i]) for name, v in columns.items() if present(v[i : i + 1])[0]))
+        for i, kind in enumerate(kinds)
+    ]
+    members = Counter(keys)
+    common: dict[str, set[tuple[str, Level]]] = {}
+    for kind, options in members:
+        common[kind] = common.get(kind, set(options)) & set(options)
+
+    def shared(kind: str, options: tuple[tuple[str, Level], ...]) -> str:
+        own = [option for option in options if option not in common[kind]]
+        text = ",".join(f"{k.removeprefix('classifier_')}={value_text(v)}" for k, v in own)
+        return f"{kind}({text})" if own else kind
+
+    labels = ds[learner].values.tolist()
+    return [shared(*k) if members[k] > 1 else label for k, label in zip(keys, labels, strict=True)]
+
+
+def thinned(ds: xr.Dataset, dims: Collection[str], most: int) -> xr.Dataset:
+    """At most `most` combinations of `dims`, evenly spread, with each one's last value."""
+    counts = {dim: ds.sizes[dim] for dim in dims if dim in ds.dims}
+    while math.prod(counts.values()) > most:
+        longest = max(counts, key=counts.__getitem__)
+        counts[longest] = min(counts[longest] - 1, most)
+    return ds.isel(
+        {
+            dim: np.linspace(ds.sizes[dim] - 1, 0, count).round().astype(int)[::-1]
+            for dim, count in counts.items()
+            if count < ds.sizes[dim]
+        }
+    )

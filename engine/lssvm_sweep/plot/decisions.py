@@ -1,0 +1,87 @@
+"""What the histogram and the threshold plot share: one cell's values of h, and its thresholds."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from lssvm_sweep.analysis.scores import kept_trials
+from lssvm_sweep.analysis.selections import load
+from lssvm_sweep.analysis.theories import Theory, prediction
+from lssvm_sweep.arrays import Floats
+from lssvm_sweep.plot import marks
+from lssvm_sweep.plot.cells import is_empty
+from lssvm_sweep.plot.notation import THEORY_NAMES
+from lssvm_sweep.plot.scales import Ruler
+from lssvm_sweep.plot.sheet import Sheet
+from lssvm_sweep.trials.block import DONE
+
+MAX_SCORES = 10**6
+"""To a class in a panel: more would not change the picture."""
+
+_TAIL = 0.001
+"""The share of the scores that may lie beyond each end of the axis."""
+_STRETCH = 1.0
+"""How far the axis grows on either side to hold a theory, in widths of the simulated range."""
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    ds: xr.Dataset
+    """One cell, in memory, with the first trials that kept their scores."""
+    h: dict[int, Floats]
+    """Of all their test points, by class."""
+    gaussians: dict[tuple[Theory, int], tuple[float, float]]
+    """The mean and sd of h, by theory and class, where there is a prediction."""
+    ruler: Ruler
+
+    @classmethod
+    def of(cls, cell: xr.Dataset) -> Self | None:
+        """None if there is no finished trial with scores."""
+        if is_empty(cell):
+            return None
+        first = kept_trials(cell)["trial"].values[: max(MAX_SCORES // cell.sizes["sample"], 2)]
+        cell = load(cell.sel(trial=first, kept_trial=first))
+        kept = kept_trials(cell)
+        deviation = (kept["scores"] * kept["h_var"] ** 0.5).where(kept["h_var"] != 0, 0.0)
+        values = (kept["h_mean"] + deviation).where(kept["status"] == DONE)
+
+        h, gaussians = {}, {}
+        for a in np.atleast_1d(cell["cls"].values).tolist():
+            where = {"cls": a} if "cls" in cell.dims else {}
+            of_class = values.sel(where).values
+            h[a] = of_class[np.isfinite(of_class)]
+            for theory in THEORY_NAMES:
+                predicted = prediction(cell.sel(where), theory)
+                if predicted["var"] > 0:
+                    gaussians[theory, a] = (
+                        predicted["h_mean"].item(),
+                        predicted["var"].item() ** 0.5,
+                    )
+        if not all(map(len, h.values())):
+            return None
+
+        ends = np.array([np.quantile(of_class, [_TAIL, 1 - _TAIL]) for of_class in h.values()])
+        low, high, width = ends.min(), ends.max(), np.ptp(ends)
+        wanted = [mean + side * 3 * sd for mean, sd in gaussians.values() for side in (-1, 1)]
+        near = [x for x in (0, *wanted) if low - _STRETCH * width < x < high + _STRETCH * width]
+        low, high = min([low, *near]), max([high, *near])
+        margin = 0.03 * (high - low)
+        ruler = Ruler.spanning(low - margin, high + margin, cell["offset"].item())
+        return cls(cell, h, gaussians, ruler)
+
+    def mark_thresholds(self, sheet: Sheet, ax: Axes, optimal: float, theory: Theory) -> None:
+        """Those that lie on the axis. `optimal` is a value of h."""
+        thresholds = {
+            "$g = c_2 - c_1$": (0.0, ":"),
+            f"{THEORY_NAMES[theory]}'s optimum": (optimal, "-."),
+        }
+        if self.ruler.offset:
+            thresholds["$g = 0$"] = (-self.ruler.offset, "-")
+        for label, (h, line) in thresholds.items():
+            if self.ruler.holds(h):
+                style: marks.Style = {"color": "0.35", "linestyle": line, "linewidth": 1.0}
+                ax.axvline(float(self.ruler(h)), **style)
+                sheet.legend[label] = marks.key(**style)

@@ -1,0 +1,138 @@
+"""The total error along any axis or option."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lssvm_sweep.analysis.decisions import Rule, Threshold, Weights
+from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.errors import InputError
+from lssvm_sweep.plot.cells import levels, numeric_axes, opened, unfolded
+from lssvm_sweep.plot.curves import draw_curves
+from lssvm_sweep.plot.dots import draw_dots, row_labels
+from lssvm_sweep.plot.facets import Facets, Request, arrange, varying
+from lssvm_sweep.plot.marks import MAX_SERIES
+from lssvm_sweep.plot.notation import LEARNERS, Level, error_label, printed_width, threshold_text
+from lssvm_sweep.plot.series import Series, error_tables, split
+from lssvm_sweep.plot.sheet import Sheet, leave_blank
+
+MAX_ROWS = 60
+"""Of kernels and classifiers, where x is their names."""
+
+_MOST_HUES = 5
+"""That an axis may have to become the hue unasked."""
+
+
+def error(
+    ds: xr.Dataset,
+    x: str | None = None,
+    *,
+    hue: str | None = None,
+    threshold: Threshold = "offset",
+    weights: Weights = "prior",
+    theory: Theory = "asymptotic",
+    row: str | None = None,
+    col: str | None = None,
+    col_wrap: int | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """The total error along `x`, with 95% intervals, both theories, and the gap to `theory`.
+
+    `x` is an axis or an option such as "sigma2" or "classifier_lam"; by default, the one with most
+    values. "kernel" or "classifier" lists them all by name. Each kernel and classifier is a series,
+    and so is each value of `hue`; one that `x` does not concern is a level line. `threshold` and
+    `weights` are those of `error_rate`. On `ax` there is no residual panel.
+    """
+    rule = Rule.checked(threshold, weights, theory)
+    if rule.g is not None and rule.g.ndim:
+        raise InputError("threshold: give one value here; plot.threshold draws many")
+    request, ds = Request(row, col, col_wrap, ax), opened(ds)
+    x = _default_x(ds, (hue, row, col)) if x is None else x
+    ds = unfolded(ds, {"x": x, "hue": hue, **request.roles})
+    along = [name for name in LEARNERS if name in ds.coords] if x in LEARNERS else [x]
+    by = _series_axes(ds, along, hue, request)
+    facets = arrange(ds, [*along, *by], request)
+    x_levels = [level for name in along for level in levels(facets.ds, name)]
+    by_name = isinstance(x_levels[0], str)
+    if by_name and len(x_levels) > MAX_ROWS:
+        raise InputError(
+            f"x: {x} has {len(x_levels):,} names, and the most is {MAX_ROWS}; "
+            "select fewer with .sel(), or take one of their options as x"
+        )
+
+    tables = error_tables(facets.ds, threshold, weights, theory)
+    panels = [list(split(tables, where, x, by)) for where in facets.panels]
+    labels = list(dict.fromkeys(series.label for panel in panels for series in panel))
+    if len(labels) > MAX_SERIES:
+        raise InputError(
+            f"hue: this makes {len(labels)} series, and the most is {MAX_SERIES}; "
+            f"select fewer values of {' or '.join(by)} with .sel()"
+        )
+    residuals = any(s.x and theory in s.predicted for panel in panels for s in panel)
+    if by_name:
+        sheet = _sheet_of_rows(facets, request, x_levels, len(labels), residuals)
+    else:
+        sheet = Sheet(facets, heights=(2.5, 1.0) if residuals else (2.8,))
+
+    label = error_label(weights) + threshold_text(threshold)
+    for where, block, panel in zip(facets.panels, sheet.blocks, panels, strict=True):
+        styled: dict[Series, int] = {series: labels.index(series.label) for series in panel}
+        sheet.title(block[0], sheet.heading(where))
+        if not panel:
+            for blank in block:
+                leave_blank(blank)
+        elif by_name:
+            draw_dots(sheet, block, styled, x_levels, theory)
+            block[0].set_xlabel(label)
+        else:
+            draw_curves(sheet, block, styled, x, x_levels, theory)
+            block[0].set_ylabel(label)
+    sheet.share("x" if by_name else "y", [bool(panel) for panel in panels])
+    return sheet.finish(predicts_error="kernel" in tables)
+
+
+def _default_x(ds: xr.Dataset, taken: Sequence[str | None]) -> str:
+    """The longest numeric axis, unless a list of names says more."""
+    numeric = [name for name in numeric_axes(ds) if name not in taken]
+    learners = [name for name in LEARNERS if name in ds.coords and name not in taken]
+    names = sum(len(levels(ds, name)) for name in learners)
+    if numeric and (len(levels(ds, numeric[0])) > 2 or not 1 < names <= MAX_ROWS):
+        return numeric[0]
+    return learners[0] if learners else "n"
+
+
+def _series_axes(
+    ds: xr.Dataset, along: Sequence[str], hue: str | None, request: Request
+) -> list[str]:
+    """The learners, while there are markers enough; and the hue."""
+    taken = [*along, hue, request.row, request.col]
+    hues = len(levels(ds, hue)) if hue else 1
+    by, count = [], 0
+    for name in ("classifier", "kernel"):
+        more = len(levels(ds, name)) if name in ds.coords and name not in taken else 0
+        if more == 1 or (more and (count + more) * hues <= MAX_SERIES):
+            by.append(name)
+            count += more
+    if by == ["kernel"] and count == 1 and "classifier" not in ds.coords:
+        by = []  # The title names it.
+    if hue is None and count <= 1:
+        short = (a for a in varying(ds, [*taken, *LEARNERS]) if len(levels(ds, a)) <= _MOST_HUES)
+        hue = next(short, None)
+    return [*by, hue] if hue else by
+
+
+def _sheet_of_rows(
+    facets: Facets, request: Request, rows: Sequence[Level], series: int, residuals: bool
+) -> Sheet:
+    """Names take up width, so these panels are stacked unless asked otherwise."""
+    if not (request.row or request.col or request.col_wrap):
+        facets = replace(facets, columns=min(2, math.ceil(len(facets.panels) / 3)))
+    labels = row_labels(rows)
+    names = 0.075 * max(map(printed_width, labels))
+    pitch = max(0.09 * series, 0.16 * max(label.count("\n") + 1 for label in labels)) + 0.1
+    widths = (3.0, 1.5) if residuals else (3.6,)
+    return Sheet(facets, widths, (1.0 + pitch * len(rows),), margin=names)

@@ -1,0 +1,131 @@
+"""The gaps along n, with the fits that carry them to their limits."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from lssvm_sweep.analysis.comparison import compare
+from lssvm_sweep.analysis.convergence import check_sizes, convergence_of, fitted_gaps
+from lssvm_sweep.analysis.estimates import half_width
+from lssvm_sweep.analysis.selections import check_choice
+from lssvm_sweep.analysis.theories import QUANTITIES, Theory, check_theory
+from lssvm_sweep.arrays import Floats
+from lssvm_sweep.errors import InputError
+from lssvm_sweep.plot import marks
+from lssvm_sweep.plot.cells import Where, is_empty, levels, lssvm_only, opened, select, unfolded
+from lssvm_sweep.plot.facets import Request, arrange
+from lssvm_sweep.plot.notation import GAP_LABELS, THEORY_NAMES
+from lssvm_sweep.plot.scales import in_per_cent
+from lssvm_sweep.plot.sheet import Sheet, leave_blank
+
+_NORMAL_95 = 1.96
+_TICK_ROOM = 0.028
+"""The share of the axis that a digit takes."""
+
+
+def convergence(
+    ds: xr.Dataset,
+    quantity: str | None = None,
+    *,
+    theory: Theory = "asymptotic",
+    row: str | None = None,
+    col: str | None = None,
+    col_wrap: int | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """The gaps to `theory` along n, the fit of each, and its limit with a 95% interval.
+
+    The axis is linear in 1/sqrt(n), so it ends at the limit, where a true theory's gap is 0. The
+    other theory's gaps are grey. `quantity` is "h_mean", "var" or "error"; by default all three
+    stand side by side, which one `ax` cannot hold.
+    """
+    check_theory(theory)
+    if quantity is not None:
+        check_choice("quantity", quantity, QUANTITIES)
+    elif ax is not None:
+        raise InputError(f"ax: it holds one panel, so give a quantity: {', '.join(QUANTITIES)}")
+    quantities = QUANTITIES if quantity is None else (quantity,)
+    request, ds = Request(row, col, col_wrap, ax), lssvm_only(opened(ds))
+    check_sizes(ds)
+    ds = unfolded(ds, {"the x axis": "n", **request.roles})
+    facets = arrange(ds, ["n"], request, room=(4, 3 // len(quantities)))
+    gaps = {name: compare(facets.ds, name) for name in THEORY_NAMES}
+    fits = convergence_of(gaps[theory])
+
+    sheet = Sheet(facets, (3.5,) * len(quantities), (3.0,))
+    for where, block in zip(facets.panels, sheet.blocks, strict=True):
+        for name, panel in zip(quantities, block, strict=True):
+            at: Where = {**where, "quantity": name}
+            own, fit = select(gaps[theory], at), select(fits, at)
+            if is_empty(own) or own["gap"].isnull().all():
+                sheet.title(panel, sheet.heading(where))
+                leave_blank(panel, "no finished trial, or no prediction")
+                continue
+            for a in levels(own, "cls"):
+                one = {"cls": a}
+                _draw_fit(sheet, panel, select(fit, one), own["n"].min().item())
+                for other, gap in gaps.items():
+                    _draw_gaps(sheet, panel, select(gap, {**at, **one}), other == theory)
+            sheet.title(panel, sheet.heading(where), _rates(fit))
+            _label(panel, name, np.unique(own["n"].values))
+    return sheet.finish(predicts_error="error" in quantities)
+
+
+def _draw_gaps(sheet: Sheet, ax: Axes, gaps: xr.Dataset, chosen: bool) -> None:
+    if gaps["gap"].isnull().all():
+        return
+    a = gaps["cls"].item()
+    style = marks.points(a - 1)
+    if not chosen:
+        face = "white" if a == 2 else "0.65"
+        style |= {"color": "0.65", "markerfacecolor": face, "markersize": 3, "zorder": 2}
+    interval = half_width(gaps["gap_se"].values, gaps["trials"].values)
+    ax.errorbar(gaps["n"].values ** -0.5, gaps["gap"].values, interval, **style)
+    sheet.legend[f"class {a}, {THEORY_NAMES[gaps.attrs['theory']]}"] = marks.key(**style)
+
+
+def _draw_fit(sheet: Sheet, ax: Axes, fit: xr.Dataset, least: int) -> None:
+    if fit["limit"].isnull():
+        return
+    a = fit["cls"].item()
+    x = np.linspace(1e-9, least**-0.5, 200)
+    series, power = fitted_gaps(fit, xr.DataArray(x**-2, dims="n"))
+    for label, curve, line in (
+        (r"fit of $L + a/\sqrt{n} + b/n$", series, "-"),
+        ("fit of $a\\,n^{-r}$", power, ":"),
+    ):
+        if curve.notnull().any():
+            ax.plot(x, curve.values, color=marks.colour(a - 1), linestyle=line, linewidth=1)
+            sheet.legend[label] = marks.key(linestyle=line, linewidth=1)
+    limit, interval = fit["limit"].item(), _NORMAL_95 * fit["limit_se"].item()
+    ax.errorbar(0, limit, interval, capsize=3, **marks.points(a - 1))
+
+
+def _rates(fit: xr.Dataset) -> str:
+    lines = []
+    for a in levels(fit, "cls") if fit["limit"].notnull().any() else ():
+        rate, low, high = (
+            select(fit, {"cls": a})[name].item() for name in ("rate", "rate_low", "rate_high")
+        )
+        found = "not identifiable" if np.isnan(rate) else f"= {rate:.2f} [{low:.2f}, {high:.2f}]"
+        lines.append(f"class {a}: rate $r$ {found}")
+    return "\n".join(lines)
+
+
+def _label(ax: Axes, quantity: str, sizes: Floats) -> None:
+    end = sizes[0] ** -0.5
+    ticks = {0.0: "∞"}
+    for n in sizes[::-1]:
+        if (n**-0.5 - max(ticks)) / end >= _TICK_ROOM * (len(str(n)) + 1):
+            ticks[n**-0.5] = str(n)
+    ax.set_xticks(list(ticks), list(ticks.values()))
+    ax.set_xlim(1.05 * end, -0.05 * end)
+    ax.set_xlabel(r"$n$, on a scale linear in $1/\sqrt{n}$")
+    ax.set_ylabel(GAP_LABELS[quantity])
+    ax.axhline(0, **marks.ZERO)
+    if quantity == "error":
+        in_per_cent(ax.yaxis)
+    else:
+        ax.yaxis.set_major_locator(MaxNLocator(6))

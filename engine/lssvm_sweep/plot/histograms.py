@@ -1,0 +1,87 @@
+"""The histogram of g under the theories' densities."""
+
+import math
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+
+from lssvm_sweep.analysis.decisions import Rule, Weights
+from lssvm_sweep.analysis.error_rates import optimal_h
+from lssvm_sweep.analysis.scores import kept_trials
+from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.plot import marks
+from lssvm_sweep.plot.cells import lssvm_only, opened, select, unfolded
+from lssvm_sweep.plot.decisions import Decisions
+from lssvm_sweep.plot.facets import Request, arrange
+from lssvm_sweep.plot.notation import THEORY_NAMES
+from lssvm_sweep.plot.sheet import Sheet, leave_blank
+
+_HEADROOM = 1.6
+"""A density may be this many times as tall as the histogram before it is cut off."""
+
+
+def histogram(
+    ds: xr.Dataset,
+    *,
+    weights: Weights = "prior",
+    theory: Theory = "asymptotic",
+    row: str | None = None,
+    col: str | None = None,
+    col_wrap: int | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """The kept values of g, class by class, under both theories' densities.
+
+    Vertical lines mark g = c2 - c1, g = 0 if it is in sight, and the threshold that `theory`
+    finds best for the class `weights`.
+    """
+    Rule.checked("optimal", weights, theory)
+    request, ds = Request(row, col, col_wrap, ax), lssvm_only(opened(ds))
+    kept_trials(ds)
+    sheet = Sheet(facets := arrange(unfolded(ds, request.roles), (), request))
+    for where, (panel,) in zip(facets.panels, sheet.blocks, strict=True):
+        sheet.title(panel, sheet.heading(where))
+        if (cell := Decisions.of(select(facets.ds, where))) is None:
+            leave_blank(panel)
+            continue
+        _draw(sheet, panel, cell)
+        optimal = optimal_h(cell.ds, weights, theory).item() if len(cell.h) == 2 else math.nan
+        cell.mark_thresholds(sheet, panel, optimal, theory)
+    return sheet.finish(predicts_error=False)
+
+
+def _draw(sheet: Sheet, ax: Axes, cell: Decisions) -> None:
+    ruler = cell.ruler
+    bins = int(np.clip(3 * min(map(len, cell.h.values())) ** (1 / 3), 20, 80))
+    edges = np.linspace(ruler.low, ruler.high, bins + 1)
+    tallest = 0.0
+    for a, h in cell.h.items():
+        # Of all the class's scores, not only of those in sight.
+        density = np.histogram(h, edges)[0] / (len(h) * np.diff(edges) / ruler.unit)
+        tallest = max(tallest, density.max())
+        sheet.legend[f"class {a}, simulated"] = ax.stairs(
+            density,
+            ruler(edges),
+            fill=True,
+            facecolor=to_rgba(marks.colour(a - 1), 0.4 if a == 1 else 0.1),
+            edgecolor=to_rgba(marks.colour(a - 1), 0.7),
+            linewidth=0.6,
+            hatch=None if a == 1 else "////",
+        )
+
+    top, out_of_sight = tallest, {}
+    for (theory, _), (mean, sd) in cell.gaussians.items():
+        z = np.linspace(-4.5, 4.5, 181)
+        density = np.exp(-(z**2) / 2) / (math.sqrt(2 * math.pi) * sd / ruler.unit)
+        ax.plot(ruler(mean + sd * z), density, color="black", **marks.LINES[theory])
+        sheet.legend[THEORY_NAMES[theory]] = marks.key(**marks.LINES[theory])
+        top = max(top, min(density.max(), _HEADROOM * tallest))
+        if not ruler.holds(mean) or not 0.05 < density.max() / tallest < 20:
+            out_of_sight[f"the {THEORY_NAMES[theory]} is off this scale"] = None
+    sheet.title(ax, ax.get_title(), *out_of_sight)
+    ax.set_ylim(0, 1.06 * top)
+    ax.set_ylabel("density")
+    ruler.label(ax, "decision function", r"g(\mathbf{x})")

@@ -1,0 +1,49 @@
+"""How things are told apart in grey as in colour: series by marker, theories by line."""
+
+from typing import Any
+
+from matplotlib.lines import Line2D
+
+from lssvm_sweep.analysis.theories import Theory
+
+Style = dict[str, Any]
+
+_MARKERS = "os^Dv<>PXph*"
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
+"""After Okabe and Ito's palette for colour-blind readers."""
+
+MAX_SERIES = len(_MARKERS)
+
+LINES: dict[Theory, Style] = {
+    "asymptotic": {"linestyle": (0, (4, 2)), "linewidth": 1.1},
+    "refined": {"linestyle": "-", "linewidth": 1.1},
+}
+TICKS: dict[Theory, Style] = {
+    "asymptotic": {"marker": "x", "markersize": 7, "markeredgewidth": 0.9, "zorder": 4},
+    "refined": {"marker": "+", "markersize": 10, "markeredgewidth": 0.9, "zorder": 4},
+}
+"""For a prediction that has no neighbour to be joined to."""
+ZERO: Style = {"color": "0.55", "linewidth": 0.7, "zorder": 0}
+GRID: Style = {"color": "0.92", "linewidth": 0.6}
+
+
+def colour(series: int) -> str:
+    return _COLOURS[series % len(_COLOURS)]
+
+
+def points(series: int) -> Style:
+    """Simulated values. Every other series is hollow, so that it shows over its neighbour."""
+    return {
+        "color": colour(series),
+        "marker": _MARKERS[series],
+        "markersize": 4.5,
+        "markerfacecolor": "white" if series % 2 else colour(series),
+        "linestyle": "none",
+        "linewidth": 0.9,
+        "zorder": 3,
+    }
+
+
+def key(**style: Any) -> Line2D:
+    """A legend's handle."""
+    return Line2D([], [], **({"color": "black"} | style))

@@ -1,0 +1,124 @@
+"""The paper's notation, for figures and for the report; and users' text, kept as text."""
+
+import math
+import re
+import textwrap
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from lssvm_sweep.analysis.theories import Theory
+
+Level = float | str
+"""One value of an axis."""
+
+THEORY_NAMES: dict[Theory, str] = {"asymptotic": "theorem", "refined": "refined theory"}
+LEARNERS = ("kernel", "classifier")
+GAP_LABELS = {
+    "h_mean": r"(mean $-\ E_a$) / $\sqrt{\mathrm{Var}_a}$",
+    "var": r"variance / $\mathrm{Var}_a - 1$",
+    "error": "gap in the error (points)",
+}
+
+_MOST_LINES = 3
+
+
+class _Symbol(NamedTuple):
+    meaning: str
+    plain: str
+    tex: str
+
+
+_SYMBOLS = {
+    "n": _Symbol("training samples", "n", "$n$"),
+    "p": _Symbol("dimension", "p", "$p$"),
+    "ratio": _Symbol("ratio", "p/n", "$p/n$"),
+    "c1": _Symbol("share of class 1,", "c₁", "$c_1$"),
+    "gamma": _Symbol("regularisation", "\N{GREEK SMALL LETTER GAMMA}", r"$\gamma$"),
+    "sigma2": _Symbol("kernel width", "\N{GREEK SMALL LETTER SIGMA}²", r"$\sigma^2$"),
+    "sigma": _Symbol("kernel width", "\N{GREEK SMALL LETTER SIGMA}", r"$\sigma$"),
+    "f0": _Symbol("kernel value", "f(τ)", r"$f(\tau)$"),
+    "f1": _Symbol("kernel slope", "f'(τ)", r"$f\,'(\tau)$"),
+    "f2": _Symbol("kernel curvature", "f''(τ)", r"$f\,''(\tau)$"),
+    "cls": _Symbol("", "class", "class"),
+    "snr_db": _Symbol("", "SNR (dB)", "SNR (dB)"),
+    "classifier_C": _Symbol("cost of slack", "C", "$C$"),
+    "classifier_lam": _Symbol("weight", "λ", r"$\lambda$"),
+}
+
+
+def symbol(name: str) -> str:
+    """An axis or option, in plain text."""
+    return _SYMBOLS[name].plain if name in _SYMBOLS else name.removeprefix("classifier_")
+
+
+def value_text(value: Level) -> str:
+    if isinstance(value, str):
+        return value
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    if float(value).is_integer() and abs(value) < 1e6:
+        return str(int(value))
+    return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.6g}")
+
+
+def described(where: Mapping[str, Level]) -> str:
+    """Such as `n = 256, p/n = 2`, in plain text."""
+    return ", ".join(
+        str(value) if name in LEARNERS else f"{symbol(name)} = {value_text(value)}"
+        for name, value in where.items()
+    )
+
+
+def literal(text: str, width: int = 48) -> str:
+    """Text that matplotlib will show as it is, in a few lines of `width` characters."""
+    # A label has no spaces, and breaks best after a comma.
+    words = re.sub(r",(?=\S)", ", ", text) if len(text) > width else text
+    lines = textwrap.wrap(words, width, max_lines=_MOST_LINES, placeholder=" …")
+    return "\n".join(lines).replace("$", r"\$")
+
+
+def axis_label(name: str) -> str:
+    return f"{_SYMBOLS[name].meaning} {_tex(name)}".strip() if name in _SYMBOLS else _tex(name)
+
+
+def error_label(weights: str) -> str:
+    return "error (%)" if weights == "prior" else "balanced error (%)"
+
+
+def threshold_text(threshold: object) -> str:
+    """To follow `error_label`; nothing for the usual threshold."""
+    if isinstance(threshold, str):
+        return " at the optimum" if threshold == "optimal" else ""
+    return f" at $g$ = {threshold:g}"
+
+
+def typeset(where: Mapping[str, Level], width: int = 48) -> str:
+    """`described`, for matplotlib, in lines of about `width` characters."""
+    return _filled(
+        (
+            literal(str(value), width)
+            if name in LEARNERS
+            else f"{_tex(name)} = {literal(value_text(value), width)}"
+            for name, value in where.items()
+        ),
+        width,
+    )
+
+
+def printed_width(text: str) -> int:
+    """Roughly, in characters."""
+    return max(map(len, re.sub(r"\\[a-z]+", "x", re.sub("[${}^]", "", text)).split("\n")))
+
+
+def _tex(name: str) -> str:
+    return _SYMBOLS[name].tex if name in _SYMBOLS else literal(symbol(name))
+
+
+def _filled(phrases: Iterable[str], width: int) -> str:
+    lines: list[str] = []
+    for phrase in phrases:
+        if lines and printed_width(f"{lines[-1]}, {phrase}") <= width:
+            lines[-1] += f", {phrase}"
+        else:
+            lines.append(phrase)
+    return ",\n".join(lines)

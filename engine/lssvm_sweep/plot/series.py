@@ -1,0 +1,82 @@
+"""The error rates of a panel, split into series along its x axis."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from lssvm_sweep.analysis.decisions import Rule, Threshold, Weights, lssvm_decision
+from lssvm_sweep.analysis.error_rates import error_rate
+from lssvm_sweep.analysis.estimates import half_width
+from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.arrays import Floats
+from lssvm_sweep.plot.cells import Where, is_empty, levels, present, select
+from lssvm_sweep.plot.notation import LEARNERS, THEORY_NAMES, Level, typeset
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    label: str
+    """Typeset."""
+    x: Sequence[Level] | None
+    """None for a single value that holds all along the axis."""
+    simulated: Floats
+    interval: Floats
+    """Half the width of the 95% interval."""
+    predicted: Mapping[Theory, Floats]
+    """Of the theories that say something."""
+
+
+def error_tables(
+    ds: xr.Dataset, threshold: Threshold, weights: Weights, theory: Theory
+) -> dict[str, xr.Dataset]:
+    """`error_rate` by kind of learner; the LS-SVM's has a variable for each theory."""
+    tables = {}
+    if "status" in ds or "classifier_status" not in ds:
+        result = error_rate(ds, threshold, weights, theory=theory)
+        # Both theories predict the error at one threshold, even if only one finds it best.
+        cut = Rule.checked(threshold, weights, theory).cut(ds)
+        for name in THEORY_NAMES:
+            result[name] = lssvm_decision(ds, Rule.checked("offset", weights, name), cut).predicted
+        tables["kernel"] = result
+        threshold = "offset"
+    if "classifier_status" in ds:
+        tables["classifier"] = error_rate(ds, threshold, weights, of="classifier")
+    return tables
+
+
+def split(
+    tables: Mapping[str, xr.Dataset], where: Where, x: str, by: Sequence[str]
+) -> Iterator[Series]:
+    """One series for each level of the axes `by`. A table that lacks one of them ignores it."""
+    for learner, table in tables.items():
+        parts: list[tuple[Where, xr.Dataset]] = [({}, select(table, where))]
+        for name in by:
+            parts = [
+                ({**at, **more}, piece) for at, part in parts for more, piece in _along(part, name)
+            ]
+        for at, part in parts:
+            if is_empty(part) or not part["trials"].any():
+                continue
+            label = typeset(at)
+            if learner == "kernel" and len(tables) > 1:
+                label = f"LS-SVM, {label}" if label else "LS-SVM"
+            yield _series(part, label or "simulation", learner if x in LEARNERS else x)
+
+
+def _along(table: xr.Dataset, name: str) -> list[tuple[Where, xr.Dataset]]:
+    found = levels(table, name) if name in table.coords else []
+    return [({name: level}, select(table, {name: level})) for level in found] or [({}, table)]
+
+
+def _series(part: xr.Dataset, label: str, x: str) -> Series:
+    along: list[Level] | None = None
+    if x in part.coords and present(np.atleast_1d(part[x].values)).all():
+        if part[x].ndim and part[x].dtype.kind in "iuf":
+            part = part.sortby(x)
+        along = np.atleast_1d(part[x].values).tolist()
+    columns = {name: np.atleast_1d(values.values) for name, values in part.data_vars.items()}
+    predicted = {t: columns[t] for t in THEORY_NAMES if np.isfinite(columns.get(t, np.nan)).any()}
+    interval = half_width(columns["se"], columns["trials"])
+    return Series(label, along, columns["simulated"], interval, predicted)

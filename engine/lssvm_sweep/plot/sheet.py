@@ -1,0 +1,137 @@
+"""A figure and its panels, with one title above them and one legend below."""
+
+import io
+import math
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lssvm_sweep.plot.cells import Where
+from lssvm_sweep.plot.facets import Facets
+from lssvm_sweep.plot.notation import THEORY_NAMES, literal, printed_width, typeset
+
+SMALL = 9
+"""The size of all text but the labels of the axes, in points."""
+
+_LINE = 0.19
+_LETTER = 0.074
+"""The height and mean width of small text, in inches."""
+_NOT_GAUSSIAN = "Predicted error rates take g to be Gaussian, which on real data it is not."
+
+
+class Plot(Figure):
+    """A Figure that a notebook shows even if pyplot has never been imported."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+class Sheet:
+    """Each panel is a block of Axes, `widths` and `heights` inches in size, labels included.
+
+    `margin` is more width for each panel, where its labels are long.
+    """
+
+    def __init__(
+        self,
+        facets: Facets,
+        widths: Sequence[float] = (3.5,),
+        heights: Sequence[float] = (2.8,),
+        margin: float = 0.0,
+    ) -> None:
+        self.facets = facets
+        self.legend: dict[str, Any] = {}
+        """Handles by label."""
+        self.blocks: list[list[Axes]] = []
+        """For each panel. The caller's `ax` is a block of one."""
+        count, columns = len(facets.panels), facets.columns
+        if facets.ax is not None:
+            self.figure = facets.ax.get_figure(root=True)
+            self.blocks.append([facets.ax])
+            self._letters = int(facets.ax.bbox.width / facets.ax.figure.dpi / _LETTER)
+            return
+
+        rows = math.ceil(count / columns)
+        scale = max(5.6 / (columns * (width := sum(widths) + margin)), 1)
+        size = (scale * columns * width, scale**0.5 * rows * sum(heights))
+        self.figure = Plot(size, layout="constrained")
+        self._letters = int(scale * sum(widths) / _LETTER) - 8
+        grid = self.figure.add_gridspec(
+            rows * len(heights),
+            columns * len(widths),
+            height_ratios=[*heights] * rows,
+            width_ratios=[*widths] * columns,
+        )
+        for row, column in (divmod(panel, columns) for panel in range(count)):
+            cells = np.ndindex(len(heights), len(widths))
+            places = (grid[row * len(heights) + i, column * len(widths) + j] for i, j in cells)
+            self.blocks.append([self.figure.add_subplot(place) for place in places])
+        for ax in self.figure.axes:
+            ax.tick_params(labelsize=SMALL)
+
+    def heading(self, where: Where) -> str:
+        """What sets a panel apart or, on the caller's Axes, all that the title would say."""
+        if self.facets.ax is not None:
+            where = self.facets.fixed
+        return typeset(where, max(self._letters, 20))
+
+    def title(self, ax: Axes, *lines: str) -> None:
+        ax.set_title("\n".join(filter(None, lines)), fontsize=SMALL)
+
+    def share(self, axis: Literal["x", "y"], drawn: Sequence[bool]) -> None:
+        """Put the panels that are `drawn` on one scale, Axes by Axes."""
+        for first, *others in zip(*compress(self.blocks, drawn), strict=True):
+            for ax in others:
+                getattr(ax, f"share{axis}")(first)
+            first.autoscale(axis=axis)
+
+    def finish(self, *, predicts_error: bool) -> Figure:
+        assert self.figure is not None
+        attrs = self.facets.ds.attrs
+        caveat = _NOT_GAUSSIAN if predicts_error and "data" in attrs.get("model", {}) else ""
+        labels = sorted(self.legend, key=lambda label: label in THEORY_NAMES.values())
+        handles = [self.legend[label] for label in labels]
+        if (ax := self.facets.ax) is not None:
+            self.title(ax, ax.get_title(), literal(caveat, max(self._letters, 30)))
+            if handles:
+                ax.legend(handles, labels, fontsize=SMALL - 1)
+            return self.figure
+
+        width, height = self.figure.get_size_inches()
+        letters = int(width / _LETTER) - 6
+        lines = (
+            literal(attrs.get("title", ""), letters),
+            typeset(self.facets.fixed, letters),
+            literal(caveat, letters),
+        )
+        title = "\n".join(filter(None, lines))
+        self.figure.suptitle(title, fontsize=SMALL + 0.5)
+        text_lines = title.count("\n") + 1
+        if handles:
+            fitting = max((letters + 8) // (max(map(printed_width, labels)) + 7), 1)
+            rows = math.ceil(len(labels) / fitting)
+            columns = math.ceil(len(labels) / rows)
+            self.figure.legend(
+                handles,
+                labels,
+                loc="outside lower center",
+                ncols=columns,
+                fontsize=SMALL,
+                frameon=False,
+            )
+            text_lines += rows + sum(label.count("\n") for label in labels)
+        self.figure.set_size_inches(width, height + _LINE * text_lines)
+        return self.figure
+
+
+def leave_blank(ax: Axes, why: str = "no finished trial") -> None:
+    ax.text(0.5, 0.5, why, transform=ax.transAxes, ha="center", fontsize=SMALL, color="0.4")
+    ax.tick_params(
+        which="both", left=False, bottom=False, labelleft=False, labelbottom=False, grid_alpha=0
+    )

@@ -1,0 +1,170 @@
+"""Simulation, theory and gap side by side, over two axes."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm, LogNorm, Normalize
+from matplotlib.figure import Figure
+
+from lssvm_sweep.analysis.comparison import compare
+from lssvm_sweep.analysis.decisions import Rule, Threshold, Weights
+from lssvm_sweep.analysis.estimates import half_width
+from lssvm_sweep.analysis.selections import check_choice
+from lssvm_sweep.analysis.theories import QUANTITIES, Theory
+from lssvm_sweep.arrays import Floats
+from lssvm_sweep.errors import InputError
+from lssvm_sweep.plot import cells, marks
+from lssvm_sweep.plot.facets import Request, arrange
+from lssvm_sweep.plot.notation import (
+    GAP_LABELS,
+    THEORY_NAMES,
+    Level,
+    axis_label,
+    error_label,
+    threshold_text,
+)
+from lssvm_sweep.plot.scales import in_per_cent, tick_evenly
+from lssvm_sweep.plot.series import error_tables
+from lssvm_sweep.plot.sheet import SMALL, Sheet
+
+_VALUE_LABELS = {"h_mean": "mean of $g - (c_2 - c_1)$", "var": "variance of $g$"}
+_SIGNS = {"+": "simulation above theory", "_": "simulation below theory"}
+_MOST_SIGNS = 32
+"""Along one axis: beyond that they would hide the colours."""
+
+
+def surface(
+    ds: xr.Dataset,
+    x: str | None = None,
+    y: str | None = None,
+    quantity: str = "error",
+    *,
+    threshold: Threshold = "offset",
+    weights: Weights = "prior",
+    theory: Theory = "asymptotic",
+    row: str | None = None,
+    col: str | None = None,
+    col_wrap: int | None = None,
+) -> Figure:
+    """The simulation, both theories and the gap to `theory`, as maps over `x` and `y`.
+
+    These are axes or kernel options; by default, the two with most values. `quantity` is the total
+    "error", with `error_rate`'s `threshold` and `weights`, or a class's "h_mean" or "var". A gap
+    beyond its 95% interval carries its sign. Grey cells have no value.
+    """
+    check_choice("quantity", quantity, QUANTITIES)
+    rule = Rule.checked(threshold, weights, theory)
+    if rule.g is not None and rule.g.ndim:
+        raise InputError("threshold: give one value here; plot.threshold draws many")
+    request, ds = Request(row, col, col_wrap), cells.lssvm_only(cells.opened(ds))
+    x, y = _two_axes(ds, x, y, (row, col))
+    extra = () if quantity == "error" else ("cls",)
+    ds = cells.unfolded(ds, {"x": x, "y": y, **request.roles}, *extra)
+    for name in (x, y):
+        if ds[name].dims == ("kernel",):
+            ds = ds.isel(kernel=cells.present(ds[name].values))
+    facets = arrange(ds, (x, y), request, *extra, room=(4, 1))
+
+    if quantity == "error":
+        table = error_tables(facets.ds, threshold, weights, theory)["kernel"]
+        table = table.assign(gap=table["simulated"] - table[theory], gap_se=table["se"])
+        label = error_label(weights) + threshold_text(threshold)
+    else:
+        both = {name: compare(facets.ds, name).sel(quantity=quantity) for name in THEORY_NAMES}
+        table = both[theory].assign({name: result["theory"] for name, result in both.items()})
+        label = _VALUE_LABELS[quantity]
+    table["interval"] = half_width(table["gap_se"], table["trials"])
+
+    titles = {"simulated": "simulation"}
+    titles |= {t: name for t, name in THEORY_NAMES.items() if table[t].notnull().any()}
+    norm = _norm(np.array([table[name].values for name in titles]), quantity)
+    titles["gap"] = f"gap to the {THEORY_NAMES[theory]}"
+    widest = float(np.nanmax(np.abs(table["gap"].values), initial=0))
+    gap_norm = CenteredNorm(halfrange=widest or 1)
+
+    grid = {name: cells.levels(facets.ds, name) for name in (y, x)}
+    sheet = Sheet(facets, (2.1,) * len(titles), (2.6,), margin=2.2)
+    for where, block in zip(facets.panels, sheet.blocks, strict=True):
+        part = cells.select(table, where)
+        for (name, title), ax in zip(titles.items(), block, strict=True):
+            colours = {"cmap": "RdBu_r", "norm": gap_norm} if name == "gap" else {"norm": norm}
+            _draw_map(ax, _pivot(part, name, grid), grid, {"cmap": "viridis"} | colours)
+            sheet.title(ax, title)
+            ax.tick_params(labelleft=ax is block[0])
+        block[0].set_ylabel(axis_label(y))
+        _mark_signs(sheet, block[-1], _pivot(part, "gap", grid), _pivot(part, "interval", grid))
+        _add_colour_bar(block[-2], label, quantity)
+        _add_colour_bar(block[-1], GAP_LABELS[quantity], quantity)
+        if heading := sheet.heading(where):
+            above = {"xytext": (0, 20), "textcoords": "offset points", "fontsize": SMALL + 0.5}
+            block[0].annotate(heading, (0, 1), xycoords="axes fraction", **above).set_in_layout(
+                False
+            )
+            sheet.title(block[0], "\n" * (heading.count("\n") + 2) + titles["simulated"])
+    return sheet.finish(predicts_error=quantity == "error")
+
+
+def _two_axes(
+    ds: xr.Dataset, x: str | None, y: str | None, taken: Sequence[str | None]
+) -> tuple[str, str]:
+    spare = (name for name in cells.numeric_axes(ds) if name not in (x, y, *taken))
+    x, y = (next(spare, None) if name is None else name for name in (x, y))
+    if x is None or y is None:
+        raise InputError("a surface needs two axes with several values each; try plot.error")
+    return x, y
+
+
+def _norm(values: Floats, quantity: str) -> Normalize:
+    """One scale for the simulation and the theories."""
+    values = values[np.isfinite(values)]
+    positive = values[values > 0]
+    if quantity == "var" and positive.size and positive.max() > 20 * positive.min():
+        return LogNorm(positive.min(), positive.max())
+    return Normalize(values.min(), values.max()) if values.size else Normalize(0, 1)
+
+
+def _pivot(table: xr.Dataset, name: str, grid: Mapping[str, Sequence[Level]]) -> Floats:
+    """(y, x), NaN where there is no cell."""
+    values, *coordinates = xr.broadcast(table[name], *(table[axis] for axis in grid))
+    positions = tuple(
+        np.array([*map({level: i for i, level in enumerate(along)}.get, at.values.flat)], int)
+        for at, along in zip(coordinates, grid.values(), strict=True)
+    )
+    pivoted = np.full([len(along) for along in grid.values()], np.nan)
+    pivoted[positions] = values.values.ravel()
+    return pivoted
+
+
+def _draw_map(
+    ax: Axes, values: Floats, grid: Mapping[str, Sequence[Level]], colours: marks.Style
+) -> None:
+    (_, y_levels), (x, x_levels) = grid.items()
+    ax.set_facecolor("0.75")
+    ax.imshow(values, origin="lower", aspect="auto", interpolation="nearest", **colours)
+    tick_evenly(ax.xaxis, x_levels, letters=26)
+    tick_evenly(ax.yaxis, y_levels)
+    ax.set_xlabel(axis_label(x))
+
+
+def _mark_signs(sheet: Sheet, ax: Axes, gap: Floats, interval: Floats) -> None:
+    """In grey, the two ends of the colour scale look alike."""
+    if max(gap.shape) > _MOST_SIGNS:
+        return
+    dark = np.abs(gap) > 0.6 * ax.images[0].get_clim()[1]
+    for (marker, meaning), signed in zip(_SIGNS.items(), (gap, -gap), strict=True):
+        rows, columns = np.nonzero(beyond := signed > interval)
+        if beyond.any():
+            inks = np.where(dark[beyond], "white", "black").tolist()
+            size = min(6, 80 / max(gap.shape)) ** 2
+            ax.scatter(columns, rows, size, inks, marker=marker, linewidths=0.9)
+            sheet.legend[f"{meaning} (95%)"] = marks.key(marker=marker, linestyle="none")
+
+
+def _add_colour_bar(ax: Axes, label: str, quantity: str) -> None:
+    bar = ax.figure.colorbar(ax.images[0], cax=ax.inset_axes((1.04, 0, 0.06, 1)))
+    bar.set_label(label, fontsize=SMALL)
+    bar.ax.tick_params(labelsize=SMALL)
+    if quantity == "error":
+        in_per_cent(bar.ax.yaxis)

@@ -1,0 +1,81 @@
+"""The total error against the threshold on g."""
+
+import math
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lssvm_sweep.analysis.decisions import Rule, Threshold, Weights
+from lssvm_sweep.analysis.error_rates import error_curve, error_rate, optimal_h
+from lssvm_sweep.analysis.estimates import half_width
+from lssvm_sweep.analysis.scores import kept_trials
+from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.plot import marks
+from lssvm_sweep.plot.cells import lssvm_only, opened, select, unfolded
+from lssvm_sweep.plot.decisions import Decisions
+from lssvm_sweep.plot.facets import Request, arrange
+from lssvm_sweep.plot.notation import THEORY_NAMES, error_label
+from lssvm_sweep.plot.scales import in_per_cent
+from lssvm_sweep.plot.sheet import Sheet, leave_blank
+
+_STEPS = 121
+_STEPS_PER_MARK = 4
+_QUOTED: dict[str, Threshold] = {"0": 0.0, "$c_2 - c_1$": "offset", "optimum": "optimal"}
+
+
+def threshold(
+    ds: xr.Dataset,
+    *,
+    weights: Weights = "prior",
+    theory: Theory = "asymptotic",
+    row: str | None = None,
+    col: str | None = None,
+    col_wrap: int | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """The total error against the threshold, from the kept scores and from both theories.
+
+    Each panel quotes the simulated error at 0, at c2 - c1, and at the best threshold of `theory`.
+    """
+    Rule.checked("optimal", weights, theory)
+    request, ds = Request(row, col, col_wrap, ax), lssvm_only(opened(ds))
+    kept_trials(ds)
+    sheet = Sheet(facets := arrange(unfolded(ds, request.roles), (), request))
+    for where, (panel,) in zip(facets.panels, sheet.blocks, strict=True):
+        whole = select(facets.ds, where)
+        if (cell := Decisions.of(whole)) is None:
+            sheet.title(panel, sheet.heading(where))
+            leave_blank(panel)
+            continue
+        _draw(sheet, panel, cell, weights)
+        cell.mark_thresholds(sheet, panel, optimal_h(cell.ds, weights, theory).item(), theory)
+        sheet.title(panel, sheet.heading(where), _quotes(whole, weights, theory))
+    return sheet.finish(predicts_error=True)
+
+
+def _draw(sheet: Sheet, ax: Axes, cell: Decisions, weights: Weights) -> None:
+    h = xr.DataArray(np.linspace(cell.ruler.low, cell.ruler.high, _STEPS), dims="threshold")
+    curves = {theory: error_curve(cell.ds, h, weights, theory) for theory in THEORY_NAMES}
+    marked = curves["asymptotic"].isel(threshold=slice(2, None, _STEPS_PER_MARK))
+    interval = half_width(marked["se"].values, marked["trials"].values)
+    ax.errorbar(cell.ruler(marked["h"].values), marked["simulated"], interval, **marks.points(0))
+    sheet.legend["simulation"] = marks.key(**marks.points(0))
+    for theory, curve in curves.items():
+        if curve["theory"].notnull().any():
+            ax.plot(cell.ruler(h.values), curve["theory"], color="black", **marks.LINES[theory])
+            sheet.legend[THEORY_NAMES[theory]] = marks.key(**marks.LINES[theory])
+    ax.set_ylim(bottom=0)
+    ax.set_ylabel(error_label(weights))
+    in_per_cent(ax.yaxis)
+    cell.ruler.label(ax, "threshold on", "g")
+
+
+def _quotes(cell: xr.Dataset, weights: Weights, theory: Theory) -> str:
+    errors = {
+        name: error_rate(cell, at, weights, theory=theory)["simulated"].item()
+        for name, at in _QUOTED.items()
+        if at != 0 or cell["offset"] != 0
+    }
+    return ", ".join(f"{x:.1%} at {name}" for name, x in errors.items() if not math.isnan(x))
