@@ -70,7 +70,7 @@ class _Lines:
         if isinstance(event, Progress):
             line, now = self._clock.describe(event), time.monotonic()
             has_ended = self._said < event.done == event.total
-            if self._quiet or not (has_ended or now > self._due):
+            if self._quiet or not (has_ended or (event.workers and now > self._due)):
                 return
             self._pause = min(1.5 * self._pause, 300)
             self._due, self._said, event = now + self._pause, event.done, line

@@ -17,6 +17,7 @@ from lssvm_sweep.analysis.theories import CAVEAT, Theory
 from lssvm_sweep.cli.columns import print_columns
 from lssvm_sweep.store.dataset import open_dataset, reading
 from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.variables import LSSVM, tables
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.study import Study
 
@@ -34,13 +35,12 @@ def print_summary(study: Study, location: Location) -> None:
         ds = open_dataset(location.url)
         stored = Grid.from_json(ds.attrs["grid"])
         own = {dim: stored.positions(dim, x) for dim, x in study.grid.members.items() if x}
-        kinds = [("lssvm", ("kernel", "gamma"))] if study.kernels else []
-        kinds += [("classifier", ("classifier",))] if study.classifiers else []
         print(study.title or study.name)
-        for of, cell in kinds:
-            dims = (*study.grid.axes, *cell)
+        for table in tables(study.grid):
+            dims = (*study.grid.axes, *table.dims)
             shown = _thinned({dim: own[dim] for dim in dims})
-            _print_success(error_rate(ds.isel(shown), of=of), "asymptotic")  # type: ignore[arg-type]
+            total = error_rate(ds.isel(shown), of="lssvm" if table is LSSVM else "classifier")
+            _print_success(total, "asymptotic")
             if (rows := math.prod(map(len, shown.values()))) < math.prod(study.grid.shape(dims)):
                 print(f"These are {rows} of {math.prod(study.grid.shape(dims)):,} cells.")
     if study.kernels and study.settings.data:

@@ -126,7 +126,7 @@ def _local(workers: int, stack: ExitStack) -> Client:
 def _main_script_hidden() -> Iterator[None]:
     """Keep workers from running the user's script again: it then needs no `__main__` guard."""
     names = vars(sys.modules["__main__"])
-    hidden = {key: names[key] for key in ("__file__", "__spec__") if key in names}
+    hidden: dict[str, Any] = {key: names[key] for key in ("__file__", "__spec__") if key in names}
     names.update(dict.fromkeys(hidden))
     try:
         yield

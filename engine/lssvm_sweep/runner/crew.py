@@ -36,7 +36,8 @@ class Crew:
             self._notice_due = now + _PATIENCE_SECONDS
         elif now > self._notice_due:
             self._notice_due = now + 300
-            self._listen(f"waiting for workers to join {self._client.scheduler.address}")
+            address = self._client.scheduler_info()["address"]
+            self._listen(f"waiting for workers to join {address}")
         return True
 
     def able_to_hold(self, need: int) -> list[str] | None:

@@ -49,7 +49,7 @@ def block_of(study: Study, point: Point, trials: range, wanted: Bools | None = N
         wanted = np.ones(_cells(study), bool)
     cells, fits = np.split(wanted, [math.prod(shape)])
     cells = cells.reshape(shape)
-    kernels, gammas = cells.any(axis=1), cells.any(axis=0)
+    kernels, gammas = cells.sum(axis=1) > 0, cells.sum(axis=0) > 0
     return Block(
         point=point,
         trials=trials,

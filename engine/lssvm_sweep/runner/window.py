@@ -33,7 +33,7 @@ _Result = concurrent.futures.Future[Finished]
 @dataclass(frozen=True, eq=False)
 class _Flight:
     job: Job
-    future: Future
+    future: "Future[Finished]"
     only_on: list[str] | None
     is_alone: bool
 
@@ -52,7 +52,7 @@ class Window:
         self._crew = Crew(client, listen)
         # One group of keys for the whole run: the scheduler keeps a record of every group.
         self._keys = zip(itertools.repeat(f"trials-{uuid.uuid4().hex}"), itertools.count())
-        self._data: Future | None = None
+        self._data: Future[Population] | None = None
         self._flights: dict[_Result, _Flight] = {}
         self._landed: queue.SimpleQueue[_Result] = queue.SimpleQueue()
         self._again: deque[Job] = deque()
@@ -113,9 +113,8 @@ class Window:
             perform, self._data, job, versions.installed(), key=next(self._keys), workers=only_on
         )
         # Fetched on Dask's own loop, so that a worker that is cut off stalls nothing else.
-        result = asyncio.run_coroutine_threadsafe(
-            _fetch(self._client, future), self._client.loop.asyncio_loop
-        )
+        loop = self._client.loop.asyncio_loop  # type: ignore[union-attr]
+        result = asyncio.run_coroutine_threadsafe(_fetch(self._client, future), loop)
         self._flights[result] = _Flight(job, future, only_on, is_alone)
         result.add_done_callback(self._landed.put)
 
@@ -168,7 +167,7 @@ class Window:
                 self._again.append(self._recall(result))
 
 
-async def _fetch(client: Client, future: Future) -> Any:
+async def _fetch(client: Client, future: "Future[Finished]") -> Any:
     return await client.gather(future, asynchronous=True)
 
 

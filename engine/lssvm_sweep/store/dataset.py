@@ -17,7 +17,11 @@ def open_dataset(where: str | os.PathLike[str]) -> xr.Dataset:
     if not Root.read(location).arrays:
         raise InputError(f"{location} holds nothing yet; run its study")
     with reading(location):
-        return xr.open_zarr(location.url)
+        ds = xr.open_zarr(location.url)
+        # Coordinates are small, and xarray cannot select by one that is lazy.
+        for name in ds.coords.keys() - ds.indexes.keys():
+            ds.variables[name].load(scheduler="synchronous")
+    return ds
 
 
 @contextmanager

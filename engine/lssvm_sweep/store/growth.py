@@ -117,10 +117,9 @@ def _fill(
     source = chunks.open_array(store, name, old) if old else None
     stored = set(location.keys(name)) if old else set()
     for key, region in chunks.chunks_of(target):
-        if plan.values is not None:
-            values = plan.values[region]
-        else:
-            values = _gather(source, stored, plan, region, moves or {}) if source else None
+        values = None if plan.values is None else plan.values[region]
+        if values is None and source is not None:
+            values = _gather(source, stored, plan, region, moves or {})
         if values is not None or not plan.is_sparse:
             lock.check()
             target[region] = plan.fill_value if values is None else values

@@ -81,6 +81,7 @@ class Study:
 
     @classmethod
     def _checked(cls, name: str, keys: document.Document, base: Path) -> Self:
+        _refuse_misplaced(keys)
         settings = validate(_SETTINGS, keys)
         population = _population(settings, base)
         p = population.p if isinstance(population, RealData) else None
@@ -184,6 +185,13 @@ def _count(key: str, expression: Expression, n: int, least: int, most: int) -> i
             at = f" at n = {n}" if expression.names else ""
             raise InputError(f"it is {digits(count)}{at}; use from {least} to {most:,}")
     return count
+
+
+def _refuse_misplaced(keys: document.Document) -> None:
+    """In TOML, a key added at the end of the file lands in its last table."""
+    for name, table in keys.items():
+        if isinstance(table, dict) and (strays := table.keys() & Settings.model_fields):
+            raise InputError(f"{name}.{min(strays)}: move this key above the first [table]")
 
 
 def _population(settings: Settings, base: Path) -> Population:
