@@ -1,9 +1,10 @@
 """What scikit-learn expects of any estimator that tells two classes apart by a score."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
@@ -11,6 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lssvm_sweep.arrays import Array, Floats
 from lssvm_sweep.errors import InputError
+
+Options = TypeVar("Options", bound=BaseModel)
 
 
 class BinaryEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -20,6 +23,16 @@ class BinaryEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc
 
     @abstractmethod
     def _decide(self, x: Floats) -> Floats: ...
+
+    def _checked(self, model: type[Options]) -> Options:
+        """The estimator's parameters as `model`, whose defaults stand in for None."""
+        given = {key: value for key, value in self.get_params().items() if value is not None}
+        try:
+            return model.model_validate(given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"][::2]))  # every other step names a family
+            raise InputError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to samples (n, p) with labels (n,) of exactly two classes."""

@@ -44,9 +44,9 @@ def test_a_grid_search_finds_that_a_quiet_signal_needs_a_large_lam():
         ({}, np.ones(30), "one class only"),
         ({}, np.arange(30) % 3, "Only binary classification"),
         ({"rank": 7}, TRAIN.y, "rank 7 is above the rank.*use at most 6"),
-        ({"lam": 0}, TRAIN.y, "lam = 0.0: .*greater than 0"),
-        ({"C": -1}, TRAIN.y, "C = -1.0: .*greater than 0"),
-        ({"form": "c"}, TRAIN.y, "form = 'c': .*'a' or 'b'"),
+        ({"lam": 0}, TRAIN.y, "lam: .*greater than 0"),
+        ({"C": -1}, TRAIN.y, "C: .*greater than 0"),
+        ({"form": "c"}, TRAIN.y, "form: .*'a' or 'b'"),
     ],
 )
 def test_bad_input_is_refused(options, y, message):

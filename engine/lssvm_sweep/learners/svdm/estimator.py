@@ -3,11 +3,10 @@
 import warnings
 
 import numpy as np
-from pydantic import ValidationError
 from sklearn.exceptions import ConvergenceWarning
 
 from lssvm_sweep.arrays import Floats
-from lssvm_sweep.errors import InputError, located
+from lssvm_sweep.errors import located
 from lssvm_sweep.learners.binary import BinaryEstimator
 from lssvm_sweep.learners.classifiers import Svdm
 from lssvm_sweep.learners.training import TrainingSet
@@ -60,11 +59,7 @@ class SVDM(BinaryEstimator):
         self.max_iter = max_iter
 
     def _fit(self, x: Floats, y: Floats) -> None:
-        try:
-            spec = Svdm.model_validate(self.get_params())
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(f"{first['loc'][0]} = {first['input']!r}: {first['msg']}") from None
+        spec = self._checked(Svdm)
         n, p = x.shape
         with located(f"n_samples = {n}, n_features = {p}"):
             spec.check(int(np.sum(y < 0)), int(np.sum(y > 0)), p)
