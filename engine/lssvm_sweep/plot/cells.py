@@ -84,6 +84,16 @@ def select(ds: xr.Dataset, where: Where) -> xr.Dataset:
     )
 
 
+def having(ds: xr.Dataset, learner: str, names: Collection[str | None]) -> xr.Dataset:
+    """Without the kernels or classifiers that lack one of their options among `names`."""
+    for name in options_of(ds, learner):
+        if name in names:
+            ds = ds.isel({learner: present(ds[name].values)})
+    if ds.sizes.get(learner) == 0:
+        raise InputError(f"no {learner} has all of the options {', '.join(filter(None, names))}")
+    return ds
+
+
 def is_empty(ds: xr.Dataset) -> bool:
     return 0 in ds.sizes.values()
 

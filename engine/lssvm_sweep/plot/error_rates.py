@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from lssvm_sweep.analysis.decisions import Rule, Threshold, Weights
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.plot.cells import levels, numeric_axes, opened, unfolded
+from lssvm_sweep.plot.cells import having, levels, numeric_axes, opened, unfolded
 from lssvm_sweep.plot.curves import draw_curves
 from lssvm_sweep.plot.dots import draw_dots, row_labels
 from lssvm_sweep.plot.facets import Facets, Request, arrange, varying
@@ -54,6 +54,9 @@ def error(
     x = _default_x(ds, (hue, row, col)) if x is None else x
     ds = unfolded(ds, {"x": x, "hue": hue, **request.roles})
     along = [name for name in LEARNERS if name in ds.coords] if x in LEARNERS else [x]
+    if sum(len(levels(ds, name)) for name in LEARNERS if name in ds.coords) > MAX_SERIES:
+        for learner in LEARNERS:
+            ds = having(ds, learner, [x])  # There is no room for level lines.
     by = _series_axes(ds, along, hue, request)
     facets = arrange(ds, [*along, *by], request)
     x_levels = [level for name in along for level in levels(facets.ds, name)]

@@ -11,8 +11,17 @@ from matplotlib.axes import Axes
 
 from lssvm_sweep.analysis.selections import load
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.plot.cells import Where, axes_of, levels, owner, point_axes, select, thinned
-from lssvm_sweep.plot.notation import Level
+from lssvm_sweep.plot.cells import (
+    Where,
+    axes_of,
+    having,
+    levels,
+    owner,
+    point_axes,
+    select,
+    thinned,
+)
+from lssvm_sweep.plot.notation import LEARNERS, Level
 from lssvm_sweep.trials.block import DONE
 
 MAX_PANELS = 36
@@ -90,7 +99,9 @@ def arrange(
             placed.append(name)
     for name in free:
         if name not in placed:
+            ds = having(ds, name, [*drawn, row, col]) if name in LEARNERS else ds
             ds = select(ds, {name: _typical(ds, name)})
+    counts = {name: len(levels(ds, name)) for name in placed}
 
     # The last axis varies fastest, and so runs along a row.
     unasked = sorted(set(placed) - {row, col}, key=lambda a: (counts[a] <= room[1], counts[a], a))

@@ -62,10 +62,7 @@ def surface(
     x, y = _two_axes(ds, x, y, (row, col))
     extra = () if quantity == "error" else ("cls",)
     ds = cells.unfolded(ds, {"x": x, "y": y, **request.roles}, *extra)
-    for name in (x, y):
-        if ds[name].dims == ("kernel",):
-            ds = ds.isel(kernel=cells.present(ds[name].values))
-    facets = arrange(ds, (x, y), request, *extra, room=(4, 1))
+    facets = arrange(cells.having(ds, "kernel", (x, y)), (x, y), request, *extra, room=(4, 1))
 
     if quantity == "error":
         table = error_tables(facets.ds, threshold, weights, theory)["kernel"]

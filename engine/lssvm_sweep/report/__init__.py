@@ -1,0 +1,5 @@
+"""One self-contained HTML page about a store."""
+
+from lssvm_sweep.report.page import render
+
+__all__ = ["render"]

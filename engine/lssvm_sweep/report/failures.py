@@ -1,0 +1,45 @@
+"""What is missing and why: failed trials, and cells that the refined theory declines."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from lssvm_sweep.analysis.selections import load
+from lssvm_sweep.report.findings import Findings
+from lssvm_sweep.report.tables import clipped, extent
+
+MAX_REASONS = 20
+
+
+@dataclass(frozen=True)
+class Reason:
+    reason: str
+    cells: int
+    where: str
+
+
+def failed_cells(whole: xr.Dataset) -> list[Reason]:
+    """Over the whole store: a failure must not hide between the samples."""
+    names = [name for name in ("reason", "classifier_reason") if name in whole]
+    return [reason for name in names for reason in _by_reason(load(whole[name]))]
+
+
+def refined_refusals(found: Findings) -> list[Reason]:
+    return _by_reason(found.ds["refined_reason"]) if "refined_reason" in found.ds else []
+
+
+def _by_reason(reasons: xr.DataArray) -> list[Reason]:
+    """The commonest, and then all the rest as one."""
+    rest = reasons != ""
+    counts = Counter(np.asarray(reasons.values)[rest.values].tolist())
+    found = []
+    for reason, cells in counts.most_common(MAX_REASONS):
+        mask = reasons == reason
+        found.append(Reason(clipped(reason), cells, extent(mask)))
+        rest &= ~mask
+    if rest.any():
+        others = f"{len(counts) - MAX_REASONS:,} other reasons, in the variable {reasons.name}"
+        found.append(Reason(others, int(rest.sum()), extent(rest)))
+    return found

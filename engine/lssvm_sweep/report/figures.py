@@ -1,0 +1,114 @@
+"""Picks the plots that suit a study's axes."""
+
+import base64
+import io
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from lssvm_sweep import plot
+from lssvm_sweep.arrays import Ints
+from lssvm_sweep.plot.cells import levels, lssvm_only, numeric_axes, thinned, unfolded
+from lssvm_sweep.plot.error_rates import MAX_ROWS
+from lssvm_sweep.plot.notation import LEARNERS, THEORY_NAMES, symbol
+from lssvm_sweep.report.findings import Findings
+
+_DPI = 160
+_CSS_PIXELS_PER_INCH = 105
+_MOST_CURVES = 3
+_MOST_RIVALS = 8
+
+Choice = tuple[str, Callable[..., Figure]]
+"""A caption, and a plot that still takes `theory`."""
+
+
+@dataclass(frozen=True)
+class Image:
+    caption: str
+    png: str
+    """In base64."""
+    width: int
+
+
+def figures(found: Findings) -> list[Image]:
+    if not found.has_results:
+        return []
+    images = []
+    for caption, draw in _choices(found):
+        figure, png = draw(theory=found.theory), io.BytesIO()
+        figure.savefig(png, format="png", dpi=_DPI)
+        width = round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH)
+        images.append(Image(caption, base64.b64encode(png.getvalue()).decode(), width))
+    return images
+
+
+def _choices(found: Findings) -> Iterator[Choice]:
+    ds = found.ds.assign_attrs(title="")
+    if found.limits is not None:
+        yield (
+            f"The gaps to the {THEORY_NAMES[found.theory]} as n grows, with 95% intervals. "
+            "The marks at ∞ are the fitted limits, which a true theory has at zero.",
+            partial(plot.convergence, ds),
+        )
+    yield from _error_rates(ds, found)
+    if "status" in ds and found.errors["kernel"]["trials"].any():
+        yield from _of_the_lssvm(lssvm_only(ds))
+
+
+def _error_rates(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
+    curves = [name for name in numeric_axes(ds) if len(levels(ds, name)) > 2][:_MOST_CURVES]
+    learners = [name for name in LEARNERS if name in ds.coords]
+    names = sum(len(levels(ds, name)) for name in learners)
+    if (names > 1 and not curves) or "classifier" in learners:
+        few = ds
+        for name in learners if names > MAX_ROWS else ():
+            few = thinned(few, [name], MAX_ROWS // len(learners))
+        caption = "The error rates by name" + (", of an even sample" if few is not ds else "")
+        yield f"{caption}, with 95% intervals.", partial(plot.error, few, learners[0])
+    for x in curves or numeric_axes(ds)[: names == 1]:
+        caption, shown = f"The error along {symbol(x)}, with 95% intervals.", ds
+        if "classifier" in ds.dims and ds.sizes["classifier"] > _MOST_RIVALS:
+            shown = ds.isel(classifier=_rivals(found, x))
+            if shown.sizes["classifier"] < ds.sizes["classifier"]:
+                caption += " Of the other classifiers, only the best are drawn."
+        yield caption, partial(plot.error, shown, x)
+
+
+def _rivals(found: Findings, x: str) -> Ints:
+    """The positions of the classifiers that run along `x`, and of the best of the others."""
+    errors = found.errors["classifier"]["simulated"].fillna(1)
+    ranked = np.argsort(errors.values.reshape(-1, errors.sizes["classifier"]).mean(axis=0))
+    if found.ds[x].dims != ("classifier",):
+        return np.sort(ranked[:_MOST_RIVALS])
+    labels = unfolded(found.ds, {"x": x})["classifier"].values.tolist()
+    members = Counter(labels)
+    others = [i for i in ranked if members[labels[i]] == 1]
+    return np.setdiff1d(ranked, others[_MOST_RIVALS // 2 :])
+
+
+def _of_the_lssvm(ds: xr.Dataset) -> Iterator[Choice]:
+    long = [name for name in numeric_axes(ds) if len(levels(ds, name)) > 2]
+    if len(long) > 1:
+        x, y = long[:2]
+        yield (
+            f"The error over {symbol(x)} and {symbol(y)}.",
+            partial(plot.surface, ds, x, y),
+        )
+    if "scores" not in ds:
+        return
+    yield (
+        "The decision function on the test points of the first trials, under the Gaussian "
+        "densities that the theories predict.",
+        partial(plot.histogram, ds),
+    )
+    if (ds["offset"] != 0).any():
+        yield (
+            "The error against the threshold. With unequal classes the best one lies near "
+            "c₂ \N{MINUS SIGN} c₁, far from 0.",
+            partial(plot.threshold, ds),
+        )

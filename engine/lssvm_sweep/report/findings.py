@@ -1,0 +1,98 @@
+"""The part of a store that the report reads, and the analysis of it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import xarray as xr
+
+from lssvm_sweep.analysis.comparison import compare
+from lssvm_sweep.analysis.convergence import check_sizes, convergence_of
+from lssvm_sweep.analysis.selections import load
+from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.errors import InputError
+from lssvm_sweep.plot.cells import point_axes, thinned
+from lssvm_sweep.plot.notation import THEORY_NAMES
+from lssvm_sweep.plot.series import error_tables
+from lssvm_sweep.trials.block import DONE
+
+MAX_POINTS = 400
+MAX_CELLS = 20_000
+MAX_RESULTS = 4_000_000
+"""Trials of cells. Past any of these limits, the report is of a sample of the store."""
+
+_LEAST_TRIALS = 128
+"""Points are given up rather than go below this."""
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    ds: xr.Dataset
+    """In memory but for the scores, so that every number is of one moment of a running sweep."""
+    theory: Theory
+    left_out: dict[str, tuple[int, int]]
+    """The values read and the values stored, of each dimension that was cut down."""
+
+    @classmethod
+    def of(cls, whole: xr.Dataset, theory: Theory) -> Self:
+        ds = _sample(whole)
+        ds = ds.assign(load(ds.drop_vars("scores", errors="ignore")).data_vars)
+        sizes = {str(dim): (ds.sizes[dim], size) for dim, size in whole.sizes.items()}
+        return cls(ds, theory, {dim: (a, b) for dim, (a, b) in sizes.items() if a < b})
+
+    @cached_property
+    def errors(self) -> dict[str, xr.Dataset]:
+        """Total error rates, under "kernel" and "classifier" where the store has them."""
+        return error_tables(self.ds, "offset", "prior", self.theory)
+
+    @cached_property
+    def gaps(self) -> dict[Theory, xr.Dataset]:
+        """`compare` with each theory; nothing without the LS-SVM."""
+        return {name: compare(self.ds, name) for name in THEORY_NAMES if "status" in self.ds}
+
+    @cached_property
+    def why_no_limits(self) -> str:
+        """Empty if the axes allow a study of convergence."""
+        try:
+            check_sizes(self.ds)
+        except InputError as refusal:
+            return str(refusal)
+        return ""
+
+    @cached_property
+    def limits(self) -> xr.Dataset | None:
+        """`convergence`, if it has any limit to test."""
+        if not self.gaps or self.why_no_limits:
+            return None
+        fits = convergence_of(self.gaps[self.theory])
+        return fits if fits["limit"].notnull().any() else None
+
+    @cached_property
+    def unconverged(self) -> xr.DataArray:
+        """(point..., classifier): the fits that stopped short, and were scored all the same."""
+        if "classifier_converged" not in self.ds:
+            return xr.DataArray(0)
+        done = self.ds["classifier_status"] == DONE
+        return (done & (self.ds["classifier_converged"] == 0)).sum("trial")
+
+    @property
+    def has_results(self) -> bool:
+        return any(table["trials"].any() for table in self.errors.values())
+
+
+def _sample(ds: xr.Dataset) -> xr.Dataset:
+    """Evenly spread values of each axis, and the first trials."""
+    # All the cells of a point share their chunks, so reading one costs as much as reading all.
+    stored = max(_count(ds, "kernel", "gamma"), _count(ds, "classifier"))
+    trials = ds.sizes.get("trial", 1)
+    affordable = MAX_RESULTS // (stored * min(trials, _LEAST_TRIALS))
+    ds = thinned(ds, point_axes(ds), min(max(affordable, 12), MAX_POINTS))
+    points = _count(ds, *point_axes(ds))
+    for dims in (("kernel", "gamma"), ("classifier",)):
+        ds = thinned(ds, dims, MAX_CELLS // points)
+    return ds.isel(trial=slice(max(MAX_RESULTS // (points * stored), 32)))
+
+
+def _count(ds: xr.Dataset, *dims: str) -> int:
+    return math.prod(ds.sizes.get(dim, 1) for dim in dims)

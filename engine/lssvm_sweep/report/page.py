@@ -1,0 +1,39 @@
+"""Puts the sections of the report into its template, which escapes all their text."""
+
+from importlib.resources import files
+
+import jinja2
+import xarray as xr
+
+from lssvm_sweep.analysis.theories import CAVEAT, Theory, check_theory
+from lssvm_sweep.plot.cells import opened
+from lssvm_sweep.report import failures, figures, provenance, regime, results, verdict
+from lssvm_sweep.report.findings import Findings
+
+
+def render(ds: xr.Dataset, theory: Theory = "asymptotic") -> str:
+    """The whole page. The verdict and the gaps are about `theory`; both theories are shown."""
+    check_theory(theory)
+    ds = opened(ds)
+    found = Findings.of(ds, theory)
+    failed = failures.failed_cells(ds)
+    strays = regime.out_of_regime(found)
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    template = files(__package__).joinpath("page.html.jinja").read_text(encoding="utf-8")
+    runs = ds.attrs.get("runs", [])
+    return environment.from_string(template).render(
+        title=ds.attrs.get("title") or (runs[-1]["name"] if runs else "A sweep"),
+        scope=provenance.scope(ds),
+        verdict=verdict.verdict(found),
+        warnings=verdict.warnings(found, failed, strays),
+        has_theory="status" in ds,
+        strays=strays,
+        caveat=CAVEAT,
+        figures=figures.figures(found),
+        tables=results.tables(found),
+        refusals=failures.refined_refusals(found),
+        failures=failed,
+        record=provenance.record(ds),
+    )

@@ -1,0 +1,101 @@
+"""Where the theorem's assumptions fail. Its conditions are asymptotic; these are rules of thumb."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from lssvm_sweep.analysis.estimates import half_width
+from lssvm_sweep.report.findings import Findings
+from lssvm_sweep.report.tables import extent
+
+_GAMMA_PER_SAMPLE = 0.04
+_KERNEL_CHANGE = 0.25
+_LEAST_SIZE = 16
+_FAR_OFF = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Stray:
+    """Cells that are out of the regime for one reason."""
+
+    reason: str
+    mask: xr.DataArray
+    """(point..., kernel, gamma)"""
+
+    @property
+    def cells(self) -> int:
+        return int(self.mask.sum())
+
+    @property
+    def where(self) -> str:
+        return extent(self.mask)
+
+
+def out_of_regime(found: Findings) -> list[Stray]:
+    if not found.gaps:
+        return []
+    in_study = found.ds["theory_var"].notnull().any("cls")
+    strays = (Stray(reason, in_study & mask) for reason, mask in _conditions(found))
+    return [stray for stray in strays if stray.cells]
+
+
+def _conditions(found: Findings) -> Iterator[tuple[str, xr.DataArray | bool]]:
+    ds = found.ds
+    n, p, tau = ds["n"], ds["p"], ds["tau"]
+    yield (
+        "The data are real, and the theorem assumes two Gaussian classes.",
+        "data" in ds.attrs.get("model", {}),
+    )
+    yield (
+        f"The regularisation is weak: gamma/n is above {_GAMMA_PER_SAMPLE}, "
+        "and the theorem holds gamma fixed as n grows.",
+        ds["gamma"] / n > _GAMMA_PER_SAMPLE,
+    )
+    yield (
+        "The theorem's variance is 0, so it predicts nothing.",
+        (ds["theory_var"] == 0).any("cls"),
+    )
+
+    # The sd of |x - y|^2 / p between white samples, which the expansion takes to be small.
+    spread = tau * np.sqrt(2 / p)
+    yield (
+        "The kernel is too narrow to expand about τ: "
+        f"log f moves by more than {_KERNEL_CHANGE} over one standard deviation of the distances.",
+        _steepness(ds) * spread > _KERNEL_CHANGE,
+    )
+    if "mean_distance" in ds:
+        yield (
+            "The means are far apart: they shift the distances by more than the noise does.",
+            ds["mean_distance"] / p > spread,
+        )
+        yield (
+            "The covariances are far apart: their traces differ by more than their mean.",
+            np.sqrt(ds["trace_gap"] / p) > tau / 2,
+        )
+    yield (
+        f"A class has fewer than {_LEAST_SIZE} training samples, or p is below {_LEAST_SIZE}.",
+        (ds["n1"] < _LEAST_SIZE) | (n - ds["n1"] < _LEAST_SIZE) | (p < _LEAST_SIZE),
+    )
+
+    moments = found.gaps["asymptotic"].sel(quantity=["h_mean", "var"])
+    least = abs(moments["gap"]) - half_width(moments["gap_se"], moments["trials"])
+    yield (
+        f"Measured: the theorem misses a class's mean by more than {_FAR_OFF} sd, "
+        f"or its variance by more than {_FAR_OFF:.0%}, noise allowed for.",
+        (least > _FAR_OFF).any(["cls", "quantity"]),
+    )
+
+
+def _steepness(ds: xr.Dataset) -> xr.DataArray:
+    """|f'/f| at tau for the exponential kernels; the expansion of a quadratic is exact."""
+    steepness = xr.zeros_like(ds["tau"])
+    family = ds.coords.get("kernel_family", "")
+    if "sigma2" in ds.coords:
+        steepness = xr.where(family == "gaussian", 1 / (2 * ds["sigma2"]), steepness)
+    if "sigma" in ds.coords:
+        steepness = xr.where(
+            family == "laplace", 1 / (2 * ds["sigma"] * ds["tau"] ** 0.5), steepness
+        )
+    return steepness

@@ -1,0 +1,132 @@
+"""The report's tables of results."""
+
+import math
+
+import xarray as xr
+
+from lssvm_sweep.analysis.theories import QUANTITIES
+from lssvm_sweep.plot.notation import THEORY_NAMES
+from lssvm_sweep.report.findings import Findings
+from lssvm_sweep.report.tables import MISSING, Columns, Row, Table, estimate, number, tabulate
+
+QUANTITY_NAMES = dict(zip(QUANTITIES, ("mean", "variance", "error"), strict=True))
+
+_STATISTICS = {
+    "mean_distance": "‖μ₂ \N{MINUS SIGN} μ₁‖²",
+    "trace_gap": "(tr(C₂ \N{MINUS SIGN} C₁))² / p",
+    "covariance_distance": "tr((C₂ \N{MINUS SIGN} C₁)²) / p",
+    "tau": "τ",
+}
+_TOTAL = "In per cent, with classes weighted by their shares, ± one standard error over trials."
+
+
+def tables(found: Findings) -> list[Table]:
+    made = [_limits(found), _lssvm(found), _classifiers(found), _gaps(found), _statistics(found)]
+    return [table for table in made if table is not None]
+
+
+def _error(row: Row) -> str:
+    return estimate(100 * row["simulated"], 100 * row["se"])
+
+
+def _trials(row: Row) -> str:
+    return f"{row['trials']:,}"
+
+
+def _lssvm(found: Findings) -> Table | None:
+    if (errors := found.errors.get("kernel")) is None:
+        return None
+    columns: Columns = {
+        "simulated": _error,
+        THEORY_NAMES["asymptotic"]: lambda row: number(100 * row["asymptotic"]),
+        THEORY_NAMES["refined"]: lambda row: number(100 * row["refined"]),
+        "trials": _trials,
+    }
+    shown = (errors["trials"] > 0) | errors["asymptotic"].notnull()
+    note = f"{_TOTAL} The threshold is g = c₂ \N{MINUS SIGN} c₁."
+    return tabulate("Error rates of the LS-SVM", note, errors, shown, columns)
+
+
+def _classifiers(found: Findings) -> Table | None:
+    if (errors := found.errors.get("classifier")) is None:
+        return None
+    columns = {"simulated": _error, "trials": _trials}
+    if found.unconverged.any():
+        errors = errors.assign(unconverged=found.unconverged)
+        columns["fits not converged"] = lambda row: f"{row['unconverged']:,}"
+    return tabulate("Error rates of the classifiers", _TOTAL, errors, errors["trials"] > 0, columns)
+
+
+def _gaps(found: Findings) -> Table | None:
+    if not found.gaps:
+        return None
+    gaps = found.gaps[found.theory]
+    values = xr.Dataset(
+        {
+            f"{name} {quantity}": gaps[name].sel(quantity=quantity, drop=True)
+            for name in ("gap", "gap_se")
+            for quantity in QUANTITIES
+        }
+    )
+
+    def gap(row: Row, quantity: str, scale: float, form: str) -> str:
+        return estimate(scale * row[f"gap {quantity}"], scale * row[f"gap_se {quantity}"], form)
+
+    columns: Columns = {
+        "mean (sd)": lambda row: gap(row, "h_mean", 1, "+.3f"),
+        "variance (%)": lambda row: gap(row, "var", 100, "+.1f"),
+        "error (points)": lambda row: gap(row, "error", 100, "+.2f"),
+    }
+    return tabulate(
+        f"Gaps to the {THEORY_NAMES[found.theory]}, by class",
+        "Simulation less theory, ± one standard error. The mean of g is measured in predicted "
+        "standard deviations, and its variance against the predicted one.",
+        values,
+        values["gap h_mean"].notnull(),
+        columns,
+    )
+
+
+def _limits(found: Findings) -> Table | None:
+    if (fits := found.limits) is None:
+        return None
+
+    def rate(row: Row) -> str:
+        if math.isnan(row["rate"]):
+            return "not identifiable"
+        return f"{number(row['rate'])} [{number(row['rate_low'])}, {number(row['rate_high'])}]"
+
+    columns: Columns = {
+        "limit": lambda row: estimate(row["limit"], row["limit_se"], "+.4f"),
+        "consistent with 0": lambda row: "yes" if row["consistent"] else "NO",
+        "χ² / dof": lambda row: (
+            f"{number(row['chi2'], '.1f')} / {row['dof']:.0f}" if row["dof"] else MISSING
+        ),
+        "rate [95%]": rate,
+    }
+    fits = fits.assign_coords(quantity=[QUANTITY_NAMES[q] for q in fits["quantity"].values])
+    return tabulate(
+        f"Limits of the gaps to the {THEORY_NAMES[found.theory]}",
+        "Each gap is fitted with L + a/√n + b/n, and L is given ± one standard error. "
+        "The rate is the r for which the gap falls like 1/nʳ over the largest sizes.",
+        fits,
+        fits["limit"].notnull(),
+        columns,
+    )
+
+
+def _statistics(found: Findings) -> Table | None:
+    ds = found.ds.reset_coords("tau")
+    names = [name for name in _STATISTICS if name in ds]
+
+    def column(name: str) -> Columns:
+        return {_STATISTICS[name]: lambda row: number(row[name], ".4g")}
+
+    return tabulate(
+        "How the classes differ",
+        "The three terms that drive the theorem, as in the slides' table, and the point about "
+        "which it expands the kernel. Only the first is a difference in means.",
+        ds[names],
+        ds["tau"].notnull(),
+        {heading: text for name in names for heading, text in column(name).items()},
+    )

@@ -1,0 +1,160 @@
+"""What the sweep shows, in a few sentences; and what to know before trusting them."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import or_
+from typing import SupportsFloat
+
+import xarray as xr
+from scipy.special import chdtrc
+
+from lssvm_sweep import units
+from lssvm_sweep.analysis.convergence import FALSE_DISCOVERY_RATE
+from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.plot.notation import THEORY_NAMES, symbol
+from lssvm_sweep.report.failures import Reason
+from lssvm_sweep.report.findings import Findings
+from lssvm_sweep.report.ranking import ranking
+from lssvm_sweep.report.regime import Stray
+from lssvm_sweep.report.results import QUANTITY_NAMES
+from lssvm_sweep.report.tables import extent, number
+from lssvm_sweep.trials.block import NOT_RUN
+
+_POOR_FIT = 0.001
+"""The chance of a chi-square at least so large."""
+
+
+def verdict(found: Findings) -> list[str]:
+    """The first sentence is the headline."""
+    if not found.has_results:
+        return ["No trial has finished, so there is no verdict yet."]
+    of_theory = list(_of_theory(found))
+    of_learners = list(ranking(found))
+    return of_theory + of_learners if found.limits is not None else of_learners + of_theory
+
+
+def _of_theory(found: Findings) -> Iterator[str]:
+    if not found.gaps or not found.errors["kernel"]["trials"].any():
+        return
+    if found.limits is not None:
+        yield from _of_limits(found.limits, THEORY_NAMES[found.theory])
+    for theory in sorted(THEORY_NAMES, key=lambda theory: theory != found.theory):
+        sentences = _of_sizes(found, theory)
+        leads = theory == found.theory and found.limits is None and len(found.errors) == 1
+        yield from sentences if leads else [" ".join(sentences)]
+    if found.limits is None:
+        why = found.why_no_limits or "no cell has a gap at three sizes yet"
+        yield f"Whether the gaps vanish as n grows is not tested: {why}."
+
+
+def _of_limits(fits: xr.Dataset, name: str) -> Iterator[str]:
+    tested = fits["limit"].notnull()
+    rejected = tested & ~fits["consistent"]
+    gaps = units.count(int(tested.sum()), "gap")
+    level = f"at a false discovery rate of {FALSE_DISCOVERY_RATE:.0%}"
+    if rejected.any():
+        share = f"{int(rejected.sum()):,} of {gaps}"
+        yield f"The {name} is rejected: the limit as n grows is not zero for {share}."
+        yield (
+            f"Rejected {level}: {extent(rejected)}. A limit is an extrapolation, "
+            "so sizes too small for those cells can cause this as well as a wrong theory."
+        )
+    else:
+        yield f"The {name} is accepted: of {gaps}, none has a limit that differs from zero."
+        worst = {q: float(fits["limit_se"].sel(quantity=q).max()) for q in QUANTITY_NAMES}
+        yield (
+            f"The test is {level}. It cannot see an error smaller than about twice a limit's "
+            f"standard error, which is at most {_figure(worst['h_mean'])} sd for a mean "
+            f"and {_figure(100 * worst['var'])}% for a variance."
+        )
+    if poor := int((chdtrc(fits["dof"].where(fits["dof"] > 0), fits["chi2"]) < _POOR_FIT).sum()):
+        yield f"The curve fits poorly for {poor:,} of {gaps}, so their limits are in doubt."
+
+    rates = {text: fits["rate"].sel(quantity=q) for q, text in QUANTITY_NAMES.items()}
+    known = [
+        f"{float(rate.median()):.2f} for the {text} ({int(rate.count())} of {rate.size} gaps)"
+        for text, rate in rates.items()
+        if rate.count()
+    ]
+    if known:
+        yield f"A gap falls like 1/nʳ. Where r is identifiable, its median is {', '.join(known)}."
+    else:
+        yield "No gap stands clear enough of the noise to have a rate."
+
+
+def _of_sizes(found: Findings, theory: Theory) -> Iterator[str]:
+    name, errors = THEORY_NAMES[theory], found.errors["kernel"]
+    miss = 100 * abs(errors["simulated"] - errors[theory])
+    if not (cells := int(miss.count())):
+        yield f"The {name} has no prediction for the cells that have been simulated."
+        return
+    worst = _figure(miss.max())
+    if cells == 1:
+        yield f"The {name} predicts the error rate to within {worst} percentage points."
+    else:
+        yield (
+            f"The {name} predicts the error rate to within {_figure(miss.median())} "
+            f"percentage points in half of {cells:,} cells, and to within {worst} in all."
+        )
+    details = []
+    if (noise := 100 * errors["se"].where(miss.notnull())).count():
+        details.append(f"A simulated rate's standard error is about {_figure(noise.median())}.")
+    mean, var = (abs(found.gaps[theory]["gap"].sel(quantity=q)) for q in ("h_mean", "var"))
+    if var.count():
+        details.append(
+            f"A class's mean is off by a median of {_figure(mean.median())} sd "
+            f"({_figure(mean.max())} at worst), and its variance by "
+            f"{_figure(100 * var.median())}% ({_figure(100 * var.max())}% at worst)."
+        )
+    if details:
+        yield " ".join(details)
+
+
+def _figure(value: SupportsFloat) -> str:
+    """Two significant digits."""
+    return number(float(f"{float(value):.2g}"), ",g")
+
+
+def warnings(found: Findings, failed: Sequence[Reason], strays: Sequence[Stray]) -> list[str]:
+    """Everything that qualifies the verdict."""
+    ds, notes = found.ds, []
+    wanted = left = 0
+    for prefix in ("", "classifier_"):
+        if f"{prefix}trials_wanted" in ds:
+            asked = ds["trial"] < ds[f"{prefix}trials_wanted"]
+            wanted += int(asked.sum())
+            left += int((asked & (ds[f"{prefix}status"] == NOT_RUN)).sum())
+    outcome = ds.attrs["runs"][-1]["outcome"] if ds.attrs.get("runs") else "done"
+    if left:
+        notes.append(
+            f"The sweep is unfinished: {left:,} of {units.count(wanted, 'trial result')} "
+            "are still to come. Run the study again to finish it."
+        )
+    elif outcome != "done":
+        notes.append(f"The last run is recorded as “{outcome}”, so the sweep may be unfinished.")
+    if failed:
+        notes.append(
+            f"Trials failed in {units.count(sum(reason.cells for reason in failed), 'cell')}. "
+            "They are left out of every number here, which may bias those cells."
+        )
+    if stopped := int(found.unconverged.sum()):
+        notes.append(
+            f"The solver did not converge in {units.count(stopped, 'fit')}, whose errors are "
+            f"counted all the same: {extent(found.unconverged > 0)}."
+        )
+    if strays:
+        out = int(reduce(or_, (stray.mask for stray in strays)).sum())
+        cells = units.count(int(ds["theory_var"].notnull().any("cls").sum()), "cell")
+        notes.append(f"The theorem is out of its regime in {out:,} of {cells}.")
+    if found.left_out:
+        parts = (
+            f"the first {read:,} of {stored:,} trials"
+            if dim == "trial"
+            else f"{read:,} of {stored:,} values of {symbol(dim)}"
+            for dim, (read, stored) in found.left_out.items()
+        )
+        notes.append(
+            f"The store is large, so all but the list of failures is of a sample: "
+            f"{', '.join(parts)}. ls.compare and ls.convergence read all of it."
+        )
+    return notes
