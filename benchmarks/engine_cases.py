@@ -18,7 +18,7 @@ MANY_GAMMAS = {"grid.gamma": {"log10": [-2, 5], "num": 32}}
 
 
 def case(n, trials, changes=None, study="kernel-table"):
-    """A model and a block: 8 kernels x 8 gammas and 128 test points per class, but for `changes`."""
+    """A model and a block: 8 kernels x 8 gammas, 128 test points per class, and `changes`."""
     keys = {
         "grid.n": n,
         "grid.kernel": EIGHT_KERNELS,

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+
 from engine_cases import (
     INDEFINITE,
     MANY_GAMMAS,
@@ -21,7 +22,6 @@ from engine_cases import (
     mnist_keys,
     verdict,
 )
-
 from lssvm_sweep.trials.cost import block_bytes, trial_seconds
 from lssvm_sweep.trials.execute import run_block
 
@@ -72,9 +72,8 @@ def main():
             seconds = least_seconds([partial(run_block, model, block)], 2)[0] / len(block.trials)
             time, memory = trial_seconds(model, block) / seconds, block_bytes(model, block) / peak
             all_met &= (met := 1 / 2 <= time <= 2 and 1 / 1.5 <= memory <= 1.5)
-            print(
-                f"{name:32}{1e3 * seconds:10.2f}{time:10.2f}{peak / 1e6:10.1f}{memory:10.2f}  {verdict(met)}"
-            )
+            figures = "".join(f"{x:10.2f}" for x in (1e3 * seconds, time, peak / 1e6, memory))
+            print(f"{name:32}{figures}  {verdict(met)}")
     return int(not all_met)
 
 

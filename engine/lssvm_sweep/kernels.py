@@ -77,37 +77,40 @@ class _Exponential(Kernel):
         return np.exp(-self.rate * x**self.power)
 
     def variation(self, tau: float, least: Floats) -> Variation:
-        dtype, depth = least.dtype, self.rate * tau**self.power
-        # Each type's faster exponential, and the log of its base.
-        exp, log_base = (np.exp2, math.log(2)) if dtype == np.float64 else (np.exp, 1.0)
+        limits, depth = np.finfo(least.dtype), self.rate * tau**self.power
+        # Each type's faster exponential, and -rate in its base.
+        exp, log_base = (np.exp2, math.log(2)) if limits.bits == 64 else (np.exp, 1.0)
+        slope = -min(self.rate / log_base, float(limits.max))
+
         if depth > _NARROW:
             # The nearest pairs outweigh all others, so v is f over its value for the nearest.
-            nearest = self.rate * np.maximum(least.astype(float) + tau, 0) ** self.power
-            nearest = np.minimum(nearest, _DEEPEST)
-            lift = ((nearest - depth) / log_base).astype(dtype)
+            origin = -self._rise(np.full(1, -tau, least.dtype), tau)
+            nearest = np.minimum(self._rise(least, tau), _DEEPEST / self.rate - origin)
 
             def write_narrow(u: Floats, out: Floats) -> None:
-                exp(np.add(self._exponent(u, tau, log_base, out), lift, out=out), out=out)
+                np.subtract(self._rise(u, tau, out), nearest, out=out)
+                exp(np.multiply(out, slope, out=out), out=out)
 
-            return Variation(np.exp(-nearest), 1.0, write_narrow)
+            scale = np.exp(-self.rate * (nearest.astype(float) + origin))
+            return Variation(scale, 1.0, write_narrow)
 
         # expm1 is the slowest, and gains only where f is flat enough to round towards 1.
-        flat = depth < np.finfo(dtype).eps ** (1 / 6)
+        flat = depth < limits.eps ** (1 / 6)
 
         def write(u: Floats, out: Floats) -> None:
+            np.multiply(self._rise(u, tau, out), -self.rate if flat else slope, out=out)
             if flat:
-                np.expm1(self._exponent(u, tau, 1.0, out), out=out)
+                np.expm1(out, out=out)
             else:
-                np.subtract(exp(self._exponent(u, tau, log_base, out), out=out), 1, out=out)
+                np.subtract(exp(out, out=out), 1, out=out)
 
         return Variation(np.full(least.shape, np.exp(-depth)), -np.expm1(-depth), write)
 
-    def _exponent(self, u: Floats, tau: float, log_base: float, out: Floats) -> Floats:
-        """The log of f(x) / f(tau), from u = x - tau."""
-        if self.power != 1:
-            np.sqrt(np.add(u, tau, out=out), out=out)
-            u = np.subtract(out, math.sqrt(tau), out=out)
-        return np.multiply(u, -self.rate / log_base, out=out)
+    def _rise(self, u: Floats, tau: float, out: Floats | None = None) -> Floats:
+        """r(x) - r(tau), from u = x - tau. It may be put in `out`."""
+        if self.power == 1:
+            return u
+        return np.subtract(np.sqrt(np.add(u, tau, out=out), out=out), math.sqrt(tau), out=out)
 
 
 class Gaussian(_Exponential):

@@ -108,7 +108,7 @@ def _steps(model: Model, block: Block, k: int) -> Floats:
         bulk = np.array([[max(1 - spread, 0) ** 2], [(1 + spread) ** 2]])
         low, high = ridge - f0 + tau * f1 - tau * f1 * bulk
         root = np.sqrt(high / low)
-        steps = 3 + np.log(TOLERANCE[block.precision]) / np.log(np.abs(root - 1) / (root + 1))
+        steps = 1 + np.log(TOLERANCE[block.precision]) / np.log(np.abs(root - 1) / (root + 1))
     # NaN stands for an indefinite system. None takes more steps than it has dimensions.
     return np.fmin(steps, point.n - 1)
 

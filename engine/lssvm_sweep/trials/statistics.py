@@ -41,7 +41,7 @@ def _kept(block: Block) -> int:
 
 def _record(results: dict[str, Array], part: Decisions, offset: float, kept: int) -> None:
     h, where = part.h, (part.kernel, part.gammas, part.trials)
-    mean = np.vecdot(h, np.ones(h.shape[-1])) / h.shape[-1]
+    mean = h.mean(axis=-1)
     centred = h - mean[..., None]
     var = np.vecdot(centred, centred) / (h.shape[-1] - 1)
     finite = np.isfinite(var).all(axis=-1)

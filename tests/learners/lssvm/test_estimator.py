@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import lssvm_sweep as ls
+from lssvm_sweep.kernels import Gaussian, Laplace
+from lssvm_sweep.trials.execute import replay_trial
+from trials.cases import block_of, slides_model
+
+X = np.random.default_rng(0).standard_normal((30, 4))
+Y = np.arange(30) % 3 == 0
+
+
+@parametrize_with_checks([ls.LSSVM()])
+def test_scikit_learn_accepts_it(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("kernel", [Gaussian(sigma2=2**-6), Laplace(sigma=2)])
+def test_it_gives_the_h_of_a_sweep_in_any_order_of_the_samples(kernel):
+    model = slides_model(40)
+    train, test, h = replay_trial(model, block_of(model, 90, [kernel], [30.0], n1=25))
+    labels, order = np.repeat(["a", "b"], [25, 65]), np.random.default_rng(0).permutation(90)
+    machine = ls.LSSVM(kernel.as_dict(), gamma=30).fit(train[order], labels[order])
+    np.testing.assert_allclose(machine.decision_function(test), h.ravel(), atol=1e-8 * h.std())
+    np.testing.assert_array_equal(machine.predict(test) == "b", h.ravel() > 0)
+
+
+def test_its_errors_on_the_training_set_are_n_alpha_over_gamma():
+    machine = ls.LSSVM({"family": "laplace", "sigma": 1}, gamma=50).fit(X + 1e6, Y)
+    g = machine.decision_function(X + 1e6) + machine.offset_
+    np.testing.assert_allclose(2 * Y - 1 - g, 30 / 50 * machine.dual_coef_, atol=1e-9)
+    assert machine.tau_ == pytest.approx(2 * X.var(axis=0).mean())
+
+
+def test_many_samples_are_predicted_in_parts():
+    machine = ls.LSSVM().fit(X, Y)
+    h = machine.decision_function(np.tile(X, (5000, 1)))
+    np.testing.assert_allclose(h, np.tile(machine.decision_function(X), 5000), atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"gamma": 0}, "gamma: .*greater than 0"),
+        ({"kernel": "rbf"}, "kernel: "),
+        ({"kernel": {"family": "gausian", "sigma2": 1}}, "kernel: .*'gaussian'"),
+        ({"kernel": {"family": "gaussian", "sigma": 1}}, "did you mean 'sigma2'"),
+        ({"kernel": {"family": "gaussian", "sigma2": -1}}, "kernel.sigma2: "),
+        ({"kernel": {"family": "custom", "f": "1/x"}}, r"f\(0\)"),
+    ],
+)
+def test_bad_options_are_refused_by_name(options, message):
+    with pytest.raises(ls.InputError, match=message):
+        ls.LSSVM(**options).fit(X, Y)
+
+
+def test_a_sample_outside_the_kernels_domain_is_named():
+    machine = ls.LSSVM({"family": "custom", "f": "sqrt(100 - x)"}).fit(X, Y)
+    with pytest.raises(ls.InputError, match=r"X\[1\]: f is not finite"):
+        machine.predict(np.array([X[0], X[0] + 50]))

@@ -1,0 +1,108 @@
+"""A cell that cannot be computed says why, and leaves the others alone."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from lssvm_sweep.data.covariances import Diagonal
+from lssvm_sweep.kernels import Custom, Gaussian, Matched, Quadratic
+from lssvm_sweep.trials.block import DONE, FAILED
+from lssvm_sweep.trials.execute import replay_trial, run_block
+from trials.cases import block_of, real_model, slides_model
+
+GOOD = Gaussian(sigma2=1)
+VALUES = ("h_mean", "h_var", "error", "error_at_zero", "scores")
+
+
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+@pytest.mark.parametrize("n", [2, 20, 80])
+@pytest.mark.parametrize(
+    ("kernel", "reason"),
+    [
+        (Gaussian(sigma2=2**-10), "too narrow"),
+        (Gaussian(sigma2=1e-300), "too narrow"),
+        (Matched(sigma2=2**-12), "too narrow"),
+        (Quadratic(f0=1, f1=0, f2=0), "constant"),
+        (Custom(f="1/x"), "f(0)"),
+        (Custom(f="x*log(x)"), "f(0)"),
+        (Custom(f="sqrt(0.1 - x)"), "between two training samples"),
+        (Custom(f="exp(1000*x)"), "between two training samples"),
+    ],
+    ids=lambda value: getattr(value, "label", ""),
+)
+def test_a_bad_kernel_fails_alone(kernel, reason, n, precision):
+    model = slides_model(200)
+    block = block_of(
+        model, n, [kernel, GOOD], [1, 1e4], trials=2, keep_scores=2, precision=precision
+    )
+    results = run_block(model, block)
+    alone = run_block(model, replace(block, kernels=(GOOD,), cells=block.cells[1:]))
+    assert (results["status"][0] == FAILED).all()
+    assert all(reason in text for text in results["reason"][0])
+    assert all(np.isnan(results[key][0]).all() for key in VALUES)
+    assert (alone["status"] == DONE).all()
+    np.testing.assert_equal({key: values[1:] for key, values in results.items()}, alone)
+
+
+@pytest.mark.parametrize("n", [2, 20, 80])
+def test_a_singular_system_fails_in_its_own_gamma_and_trial(n):
+    model, linear = slides_model(10), Quadratic(f0=0, f1=1, f2=0)
+    block = block_of(model, n, [linear], [1, 1], trials=2)
+    train = model.samples(block.point.draw(1))[0]
+    # With f(x) = x - tau, P K P is -2 P X X' P / p.
+    eigenvalue = 2 / 10 * np.linalg.norm(train - train.mean(axis=0), 2) ** 2
+    results = run_block(model, replace(block, gammas=(n / eigenvalue, 1e-2)))
+    assert results["status"][0].tolist() == [[DONE, FAILED], [DONE, DONE]]
+    assert ["singular" in text for text in results["reason"][0]] == [True, False]
+    assert np.isnan(results["h_mean"][0, 0]).tolist() == [[False, False], [True, True]]
+
+
+def test_float32_refuses_a_system_that_it_would_get_wrong():
+    model = slides_model(4)
+    block = block_of(model, 100, [Quadratic(f0=4, f1=-1, f2=2)], [1, 1e6])
+    assert (run_block(model, block)["status"] == DONE).all()
+    results = run_block(model, replace(block, precision="float32"))
+    assert results["status"].ravel().tolist() == [DONE, FAILED]
+    assert "float64" in results["reason"][0, 1]
+
+
+def test_a_kernel_undefined_at_a_test_distance_fails():
+    model = slides_model(4)
+    block = block_of(model, 2, [GOOD], [1], n_test=200)
+    train = replay_trial(model, block)[0]
+    kernel = Custom(f=f"sqrt({np.mean((train[0] - train[1]) ** 2) + 0.1} - x)")
+    results = run_block(model, replace(block, kernels=(kernel,)))
+    assert results["status"].item() == FAILED
+    assert "test sample" in results["reason"].item()
+
+
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+def test_the_narrowest_kernel_still_sees_duplicates(precision):
+    rows = np.random.default_rng(0).standard_normal((2, 1, 5)).repeat(30, axis=1)
+    model = replace(real_model(*rows), row_traces=slides_model(5).traces)
+    block = block_of(model, 10, [Gaussian(sigma2=1e-30)], [2], precision=precision)
+    # K is 1 within a class and 0 across, so alpha = y / (n/2 + n/gamma).
+    np.testing.assert_allclose(run_block(model, block)["h_mean"].ravel(), [-0.5, 0.5], rtol=1e-6)
+
+
+def test_two_training_and_two_test_points_are_enough():
+    model = slides_model(1)
+    results = run_block(model, block_of(model, 2, [GOOD], n_test=2, trials=3, keep_scores=3))
+    assert (results["status"] == DONE).all()
+    np.testing.assert_allclose(np.abs(results["scores"]), np.sqrt(0.5), rtol=1e-6)
+
+
+def test_classes_without_variance_are_told_apart_and_have_finite_scores():
+    model = replace(slides_model(2), covariances=(Diagonal(2, 1, (0, 0)),) * 2)
+    results = run_block(model, block_of(model, 10, [GOOD], n_test=2, keep_scores=1))
+    assert (results["status"] == DONE).all()
+    for key in ("h_var", "error", "scores"):
+        assert (results[key] == 0).all()
+
+
+def test_samples_that_are_all_equal_fail_for_want_of_any_h():
+    model = real_model(*np.ones((2, 30, 3)))
+    results = run_block(model, block_of(model, 10, [GOOD], [1]))
+    assert results["status"].item() == FAILED
+    assert "h is 0" in results["reason"].item()
