@@ -1,5 +1,6 @@
 """`[data]`: two classes of real samples, and their model at each point."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -93,6 +94,10 @@ def _columns(value: object) -> tuple[Column, ...]:
     return tuple(map(_column, value if isinstance(value, list) else [value]))
 
 
+def _resolved(path: str, base: Path) -> Path:
+    return base / os.path.expanduser(path)  # noqa: PTH111 (Path's raises for an unknown user)
+
+
 class DataSection(Frozen):
     file: str | None = None
     source: Annotated[str, PlainValidator(_source)] | None = None
@@ -122,7 +127,7 @@ class DataSection(Frozen):
         options = TableOptions(column, self.drop, self.header, self.index, self.decimal)
         batches: Iterator[Batch]
         if self.source:
-            with located("data.source"):
+            with located(f"data.source: {self.source}"):
                 dataset = datasets.fetch(self.source, options, self.classes)
                 batches, sums = dataset.batches(), {"source": dataset.checksum()}
         else:
@@ -136,12 +141,12 @@ class DataSection(Frozen):
         """By key. `labels` is a path if there is such a file, or if the samples are no table."""
         if self.file is None:
             return {}
-        paths = {"file": base / Path(self.file).expanduser()}
+        paths = {"file": _resolved(self.file, base)}
         with located("data.file"):
             is_table = format_of(paths["file"]) == "text"
         if isinstance(self.labels, str):
-            path = base / Path(self.labels).expanduser()
-            if not is_table or path.is_file():
+            path = _resolved(self.labels, base)
+            if not is_table or os.path.isfile(path):  # noqa: PTH113 (a heading may be no valid path)
                 paths["labels"] = path
                 with located("data.labels"):
                     format_of(path)

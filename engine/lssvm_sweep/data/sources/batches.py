@@ -35,6 +35,7 @@ def slices(count: int, p: int) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
+@np.errstate(all="ignore")
 def as_floats(rows: Array, first_row: int = 0) -> Floats:
     """(rows, p) in float64, of an array's rows from `first_row` on."""
     if rows.dtype.kind not in "biuf":

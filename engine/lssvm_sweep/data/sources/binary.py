@@ -86,10 +86,14 @@ def open_array(path: Path, member: str) -> Iterator[StoredArray]:
         if kind != "npz":
             yield _start(stream, kind, files.most_bytes(path))
             return
-        with zipfile.ZipFile(stream) as archive:
+        try:
+            archive = zipfile.ZipFile(stream)
             entry = _entry(archive, member)
-            with located(f"array {Path(entry.filename).stem}"), archive.open(entry) as inner:
-                yield _start(inner, "npy", entry.file_size)
+            inner = archive.open(entry)
+        except RuntimeError as error:  # Encrypted, or packed by an unknown method.
+            raise zipfile.BadZipFile(error) from None
+        with archive, inner, located(f"array {Path(entry.filename).stem}"):
+            yield _start(inner, "npy", entry.file_size)
 
 
 def _entry(archive: zipfile.ZipFile, member: str) -> zipfile.ZipInfo:

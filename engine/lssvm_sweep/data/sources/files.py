@@ -6,10 +6,11 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 from typing import IO, Literal, cast
 
-from lssvm_sweep.errors import InputError, located, suggestion
+from lssvm_sweep.errors import InputError, located
 
 Format = Literal["idx", "npy", "npz", "text"]
 
@@ -37,8 +38,8 @@ def reading(path: Path) -> Iterator[None]:
                 f"the file is truncated or damaged ({error}); copy or download it again"
             ) from None
         except FileNotFoundError:
-            nearby = [other.name for other in path.parent.glob(f"{path.name[:1]}*")][:20]
-            hint = f"; {suggestion(path.name, nearby)}" if nearby else ""
+            near = get_close_matches(path.name, [other.name for other in path.parent.glob("*")], 1)
+            hint = f"; did you mean {near[0]!r}?" if near else ""
             raise InputError(f"no such file{hint}") from None
         except OSError as error:
             raise InputError(error.strerror or str(error)) from None

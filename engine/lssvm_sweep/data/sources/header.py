@@ -65,15 +65,31 @@ class Body:
         if filled == self.filled - 1 and not record.comment:
             fits = not record.cells[0].strip() or filled > 1 or self._counts_from_one()
         else:
-            fits = filled == self.filled or (filled > self.filled and not record.comment)
-        return fits and all(_is_word(cell) for cell in self.numeric_cells(record) if cell.strip())
+            fits = filled == self.filled
+        words = all(_is_word(cell) for cell in self.numeric_cells(record) if cell.strip())
+        return fits and words and not self.shares_a_label(record)
+
+    def shares_a_label(self, record: Record) -> bool:
+        """Whether it is a full row, and one of its words recurs beneath it."""
+        if len(record.cells) != self.width:
+            return False
+        words = [(i, cell) for i, cell in enumerate(record.cells) if _is_word(cell)]
+        return any(
+            canonical(row.cells[i]) == canonical(word)
+            for i, word in words[:_COLUMNS_LOOKED_AT] + words[-_COLUMNS_LOOKED_AT:]
+            for row in self.rows
+        )
 
     def is_title(self, record: Record) -> bool:
-        """A few words, which cannot be a sample that lost some cells."""
+        """Words that fit neither a header nor a sample that lost some cells."""
         cells = [cell for cell in record.cells if cell.strip()]
-        words = all(map(_is_word, cells)) or (0 in self.numeric and _is_word(record.cells[0]))
-        short = len(cells) < self.filled and not self.is_sample(record)
-        return record.comment or (short and (words or (len(cells) == 1 and _is_phrase(cells[0]))))
+        words = (
+            all(map(_is_word, cells))
+            or (0 in self.numeric and _is_word(record.cells[0]))
+            or (len(cells) == 1 and _is_phrase(cells[0]))
+        )
+        misfit = len(cells) != self.filled and not self.is_sample(record)
+        return record.comment or (words and misfit and not self.shares_a_label(record))
 
     def _counts_from_one(self) -> bool:
         return all(row.cells[0] == str(number) for number, row in enumerate(self.rows, 1))
@@ -116,16 +132,17 @@ def _numbers_the_columns(top: Record, rest: list[Record], options: TableOptions)
     numbers = [cell.strip() for cell in top.cells if is_number(cell)]
     if not rest or not numbers or numbers != [str(i) for i in range(len(numbers))]:
         return False
-    words = {canonical(cell) for cell in top.cells if _is_word(cell)}
-    if words and any(words & set(map(canonical, row.cells)) for row in rest):
-        return False  # It has a label, as the other samples do.
     body = Body.of(rest)
+    if body.shares_a_label(top):
+        return False
     if not top.cells[0].strip() and body.rows[0].cells[0].strip():
         return True
     if len(numbers) == 1:
         return False
-    # No mean or covariance has such a first row, and few samples do.
-    if options.matrix or len(numbers) >= (3 if body.has_fractions() else 16):
+    # No mean or covariance has such a first row. A sample may, if it is short; but a wrong guess
+    # shows when a file of labels is counted.
+    unlikely = 16 if not body.has_fractions() else 3 if options.labels is None else 5
+    if options.matrix or len(numbers) >= unlikely:
         return True
     raise InputError(
         f"line {top.line} ({', '.join(top.cells):.60}) may be a sample or a header that numbers "

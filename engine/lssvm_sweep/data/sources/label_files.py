@@ -1,5 +1,6 @@
 """A file that holds one label for each sample."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -19,17 +20,15 @@ _PADDING = "\t;, "
 class LabelFile:
     path: Path
     labels: list[str]
-    start: str = ""
-    """Where the labels of a text file were taken to begin."""
+    hint: str = ""
+    """How the top of a text file was read, in case that explains a wrong count."""
 
     def require_count(self, samples: int) -> None:
         if samples != len(self.labels):
-            advice = "give one label for each sample"
-            if self.start and len(self.labels) == samples + 1:
-                advice = "if that is a heading, delete it or make it a word"
+            hint = self.hint if abs(samples - len(self.labels)) == 1 else ""
             raise InputError(
-                f"there are {samples:,} samples, but {self.path} has {len(self.labels):,} labels"
-                f"{self.start}; {advice}"
+                f"there are {samples:,} samples, but {self.path} has {len(self.labels):,} labels; "
+                f"give one for each sample{hint}"
             )
 
 
@@ -50,8 +49,22 @@ def read_labels(path: Path, classes: Collection[str]) -> LabelFile:
             raise InputError(
                 "no label occurs twice; give one label on each line, alone or after an index"
             )
-        labels = [label_of(text, f"line {line}", classes) for line, text in kept]
-    return LabelFile(path, labels, f", from {kept[0][1].strip()!r:.40} on line {kept[0][0]}")
+        labels = [_label(line, text, classes) for line, text in kept]
+    if len(kept) < len(entries):
+        line, text = entries[-len(kept) - 1]
+        return LabelFile(path, labels, f" (line {line}, {text!r:.40}, was taken as a heading)")
+    line, text = kept[0]
+    return LabelFile(path, labels, f" (if line {line}, {text!r:.40}, is a heading, delete it)")
+
+
+def _label(line: int, text: str, classes: Collection[str]) -> str:
+    label, cells = label_of(text, f"line {line}", classes), re.split("[\t;,]", text)
+    if label not in classes and any(canonical(cell) in classes for cell in cells):
+        raise InputError(
+            f"line {line}: {text!r:.60} has several cells; "
+            "give one label on each line, alone or after an index"
+        )
+    return label
 
 
 def _entries(lines: list[Line]) -> list[Line]:
@@ -66,7 +79,7 @@ def _entries(lines: list[Line]) -> list[Line]:
         if _is_indexed(rows) and 2 * len(rows) > len(records):
             return [(row.line, "".join(row.cells[1:])) for row in rows]
     trimmed = [(number, text.strip(_PADDING)) for number, text in lines]
-    return [(record.line, " ".join(record.cells)) for record in _records(trimmed, "\t")]
+    return [(record.line, "\t".join(record.cells)) for record in _records(trimmed, "\t")]
 
 
 def _records(lines: list[Line], delimiter: str) -> list[Record]:

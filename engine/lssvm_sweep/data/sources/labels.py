@@ -11,7 +11,7 @@ import numpy as np
 from lssvm_sweep.arrays import Array
 from lssvm_sweep.errors import InputError
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-"})
 """How programs and people write that a cell has no value, in lower case."""
 
 _NUMBER = re.compile(r"[+-]?(\d{1,25}([.,]\d{0,25})?|[.,]\d{1,25})(e[+-]?\d{1,2})?")
@@ -32,6 +32,11 @@ def label_of(text: str, place: str, classes: Collection[str]) -> str:
     if label in MISSING and label not in classes:
         what = f"{text.strip()!r} is not a label" if label else "the label is empty"
         raise InputError(f"{place}: {what}; give the sample a label or remove it")
+    if label not in classes and (meant := label.strip(".,;:'\"")) in classes:
+        raise InputError(
+            f"{place}: the label {text.strip()!r} differs from {meant!r} by punctuation alone; "
+            "spell it as in data.classes, or rename it"
+        )
     return label
 
 

@@ -109,30 +109,26 @@ def _head(lines: Iterator[Line]) -> list[Line]:
 
 def _delimiter(texts: list[str], decimal: str | None) -> str:
     """Of those on most lines, the one that leaves the most digits inside numbers."""
-    texts = [re.sub(r'"[^"]*"', _unquoted, text) for text in texts if re.search(r"\d", text)]
+    texts = [text for text in texts if re.search(r"\d", text)]
+    quotes = any('"' in text for text in texts)
+    possible = [delimiter for delimiter in DELIMITERS if delimiter != decimal or quotes]
+    texts = [re.sub(r'"[^"]*"', _unquoted, text) for text in texts]
 
-    def digits_in_numbers(delimiter: str) -> float:
-        cells = chain.from_iterable(_unquoted_cells(text, delimiter) for text in texts)
-        digits = sum(sum(map(str.isdigit, cell)) for cell in cells if is_number(cell))
-        # Spaces also occur inside cells, as in "class 1", so they must win clearly.
-        return digits * (0.6 if delimiter == " " else 1)
+    def is_common(delimiter: str) -> bool:
+        # A space also occurs inside cells, as in "class 1": it counts between numbers alone.
+        pattern = r"\d +[-+.]*\d" if delimiter == " " else re.escape(delimiter)
+        return 2 * sum(bool(re.search(pattern, text)) for text in texts) >= len(texts)
 
-    common = [
-        delimiter
-        for delimiter in DELIMITERS
-        if 2 * sum(delimiter in text for text in texts) >= len(texts)
-        and (delimiter != decimal or any("\0" in text for text in texts))
-    ]
-    return max(common, key=digits_in_numbers, default=" ")
+    def digits_in_numbers(delimiter: str) -> int:
+        cells = chain.from_iterable(_plain_cells(text, delimiter) for text in texts)
+        return sum(sum(map(str.isdigit, cell)) for cell in cells if is_number(cell))
+
+    return max(filter(is_common, possible), key=digits_in_numbers, default=" ")
 
 
 def _unquoted(quoted: re.Match[str]) -> str:
     """A stand-in for a quoted cell that no delimiter splits: its digits, if it is a number."""
-    return re.sub(r"\D", "", quoted[0]) + "\0" if is_number(quoted[0][1:-1]) else "text"
-
-
-def _unquoted_cells(text: str, delimiter: str) -> list[str]:
-    return _plain_cells(text.replace("\0", ""), delimiter)
+    return re.sub(r"\D", "", quoted[0]) if is_number(quoted[0][1:-1]) else "text"
 
 
 def _plain_cells(text: str, delimiter: str) -> list[str]:

@@ -108,6 +108,8 @@ class _Table:
         if self.options.matrix:
             return f"{cause}; write a number there"
         drop = f"leave the column out with data.drop = [{self.columns.key(column)}]"
+        if line == self.first_line < self.body.rows[0].line and self.header:
+            return f"{cause}; fill in the row or, if it holds units, delete it"
         if missing:
             return f"{cause}; fill it in, delete the row, or {drop}"
         if not any(is_number(c) for row in self.body.rows for c in row.cells[column : column + 1]):
@@ -128,8 +130,15 @@ class _Table:
         """Such a row is in neither class, yet it would move the mean and the scale."""
         if label in _SUMMARIES:
             raise InputError(f"line {line} is a summary ({label!r}), not a sample; delete it")
-        if line == self.first_line and self.header is None and self.options.header is None:
-            raise InputError(
-                f"line {line} may be a sample or the header: no other row has its label, "
-                f"{label!r}; set data.header = true or false"
-            )
+        if line != self.first_line or self.options.header is not None:
+            return
+        if self.header is None:
+            advice = "set data.header = true or false"
+        elif not self.options.names_a_column_of(self.header.cells):
+            advice = "give the heading of the labels' column in data.labels"
+        else:
+            return
+        raise InputError(
+            f"line {line} may be a sample or the header: no other row has its label, {label!r}; "
+            + advice
+        )

@@ -1,0 +1,111 @@
+"""Real data from the study to the store."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import lssvm_sweep as ls
+from lssvm_sweep.errors import InputError
+
+STATISTICS = ["mean_distance", "trace_gap", "covariance_distance"]
+NOISE = {"clean": np.inf, "0 dB": 0}
+GAUSSIAN = {"family": "gaussian", "sigma2": 1}
+
+
+def local_mnist(folder, **overrides):
+    files = {
+        "data.file": folder / "t10k-images-idx3-ubyte.gz",
+        "data.labels": folder / "t10k-labels-idx1-ubyte.gz",
+    }
+    return ls.Study.load("mnist", files | {"grid.kernel": GAUSSIAN} | overrides)
+
+
+def own_data(path, samples=None, trials=4, **data):
+    if samples is not None:
+        np.savez(path, X=samples, y=np.arange(len(samples)) % 2)
+    grid = {"n": 24, "c1": 0.5, "gamma": 2, "kernel": GAUSSIAN}
+    data = {"file": path, "classes": [0, 1]} | data
+    return ls.Study.from_dict({"trials": trials, "n_test": 8, "grid": grid, "data": data})
+
+
+@pytest.fixture
+def samples():
+    samples = np.random.default_rng(3).integers(0, 50, (60, 12)).astype(float)
+    samples[1::2, :4] += 15
+    return samples
+
+
+def test_mnist_gives_the_table_of_the_reference(mnist, reference, client, tmp_path):
+    ds = ls.run(local_mnist(mnist, trials=2), tmp_path / "s", client=client, quiet=True)
+    for name, snr_db in NOISE.items():
+        table = ds[STATISTICS].sel(snr_db=snr_db).to_dataarray().values.ravel()
+        assert [float(f"{value:.4g}") for value in table] == reference["mnist_test_set"][name][
+            "table"
+        ]
+
+
+@pytest.mark.slow
+def test_mnist_gives_the_error_rates_of_the_reference(mnist, reference, client, tmp_path):
+    ds = ls.run(local_mnist(mnist), tmp_path / "s", client=client, quiet=True)
+    for name, snr_db in NOISE.items():
+        expected, got = reference["mnist_test_set"][name], ls.error_rate(ds.sel(snr_db=snr_db))
+        se = np.hypot(got.se.item(), expected["error_se"])
+        assert got.simulated.item() == pytest.approx(expected["error"], abs=4 * se)
+
+
+def test_the_digits_study_runs_offline_and_noise_costs_accuracy(client, tmp_path):
+    study = ls.Study.load("digits", {"trials": 20, "grid.n": 64, "grid.kernel": GAUSSIAN})
+    rates = ls.error_rate(ls.run(study, tmp_path / "s", client=client, quiet=True))
+    noisy, clean = rates.simulated.values.ravel()
+    assert 0 < clean < noisy - 4 * np.hypot(*rates.se.values.ravel())
+    assert noisy < 0.25
+
+
+def test_a_store_outlives_its_file_and_resumes_by_checksum(samples, client, tmp_path):
+    def run(study, store="s"):
+        return ls.run(study, tmp_path / store, client=client, quiet=True)
+
+    first = tmp_path / "first.npz"
+    run(own_data(first, samples))
+    moved = first.rename(tmp_path / "moved.npz")
+    assert (ls.compare(xr.open_zarr(tmp_path / "s")).trials == 4).all()
+
+    resumed, unbroken = run(own_data(moved, trials=6)), run(own_data(moved, trials=6), "unbroken")
+    xr.testing.assert_equal(resumed.h_mean, unbroken.h_mean)
+
+    samples[0, 0] += 1
+    with pytest.raises(InputError, match=r"data\.file"):
+        run(own_data(moved, samples, trials=8))
+
+
+def dense_h(train, test, n1, gamma):
+    """Equations (1) to (3) of the slides, on distances taken from differences."""
+    n, p = train.shape
+
+    def kernel(x):
+        return np.exp(-((x[:, None] - train) ** 2).sum(axis=-1) / (2 * p))
+
+    y, ones = np.where(np.arange(n) < n1, -1.0, 1.0), np.ones(n)
+    inverse = np.linalg.inv(kernel(train) + n / gamma * np.eye(n))
+    b = ones @ inverse @ y / (ones @ inverse @ ones)
+    return kernel(test) @ inverse @ (y - b) + b - y.mean()
+
+
+@pytest.mark.parametrize("normalise", [True, False])
+def test_offsets_constant_features_and_duplicate_rows_give_the_right_h(
+    samples, client, tmp_path, normalise
+):
+    awkward = np.tile(samples[:20], (3, 1)) / 16
+    awkward[:, [2, 7]] = 5
+    studies = [
+        own_data(tmp_path / f"{offset}.npz", awkward + offset, normalise=normalise)
+        for offset in (0, 1e6)
+    ]
+    ds = ls.run(studies[1], tmp_path / "s", client=client, quiet=True)
+    [point] = studies[0].points
+    for trial in range(4):
+        train, test = studies[0].population.at(point).samples(point.draw(trial))
+        assert len(np.unique(train, axis=0)) < len(train)
+        h = dense_h(train, test, point.n1, gamma=2).reshape(2, -1)
+        got = ds.h_mean.sel(trial=trial).values.ravel()
+        np.testing.assert_allclose(got, h.mean(axis=1), atol=1e-8 * h.std(), rtol=0)
