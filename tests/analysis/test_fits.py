@@ -3,10 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lssvm_sweep.analysis.fits import fit_limit, fit_rate
+from lssvm_sweep.analysis import fits
+from lssvm_sweep.analysis.fits import fit_rate
 
 N = np.array([32.0, 64, 128, 256, 512])
 SERIES = 2000
+
+
+def fit_limit(n, gap, se, trials, forecast=np.nan):
+    return fits.fit_limit(n, gap, se, trials, np.broadcast_to(forecast, gap.shape))
 
 
 def measured(gap, se=0.005, trials=500, series=SERIES):
@@ -40,6 +45,19 @@ def test_a_true_zero_limit_is_rejected_one_time_in_twenty():
 
 def test_few_trials_do_not_inflate_the_rejections():
     assert_share(fit_limit(*measured(3 / N**0.5, trials=5)).p_value < 0.05, 0.05)
+
+
+def test_a_forecast_keeps_precise_gaps_from_being_rejected_for_the_terms_left_out():
+    gap = -2 / N**0.5 + 20 / N**1.5
+    assert fit_limit(*exact(gap, se=1e-5)).p_value < 1e-9
+    fit = fit_limit(*exact(gap, se=1e-5), forecast=gap)
+    assert fit.limit_bias == pytest.approx(fit.limit)
+    assert fit.p_value > 0.3
+
+
+def test_a_forecast_does_not_excuse_a_wrong_limit_that_it_shares():
+    gap = 0.1 - 2 / N**0.5 + 20 / N**1.5
+    assert fit_limit(*exact(gap), forecast=gap).p_value < 1e-9
 
 
 def test_a_missing_size_is_left_out_and_two_sizes_are_too_few():

@@ -1,5 +1,6 @@
 """Simulation beside theory, class by class."""
 
+import numpy as np
 import xarray as xr
 
 from lssvm_sweep.analysis.selections import labelled, prepared, variable
@@ -18,18 +19,29 @@ def compare(ds: xr.Dataset, theory: Theory = "asymptotic") -> xr.Dataset:
     """
     ds = prepared(ds)
     inputs = {name: variable(ds, name) for name in ("h_mean", "h_var", "error", "status", "n_test")}
-    predicted = prediction(ds, theory)
-    result = dict(by_points(inputs, _simulated))
-
-    # Raw gaps shrink like 1/n even for a wrong theory, so each is measured in its own unit.
-    var = predicted["var"].where(predicted["var"] > 0)
-    units = (var**0.5, var, xr.ones_like(var).where(var.notnull()))
-    unit = xr.Variable.concat(units, "quantity")
-    result["theory"] = xr.Variable.concat([predicted[name] for name in QUANTITIES], "quantity")
-    result["gap"] = (result["simulated"] - result["theory"]) / unit
+    predicted, unit = _theory_and_unit(ds, theory)
+    result = {**by_points(inputs, _simulated), "theory": predicted}
+    result["gap"] = (result["simulated"] - predicted) / unit
     result["gap_se"] = result["se"] / unit
     ds = ds.assign_coords(quantity=list(QUANTITIES))
     return labelled(result, ds, theory=theory, caveat=CAVEAT)
+
+
+def forecast_gaps(ds: xr.Dataset, theory: Theory) -> xr.DataArray:
+    """The gaps of `compare`, were the simulation to match the refined theory exactly."""
+    ds = prepared(ds).assign_coords(quantity=list(QUANTITIES))
+    predicted, unit = _theory_and_unit(ds, theory)
+    refined = _theory_and_unit(ds, "refined")[0] if "refined_var" in ds else np.nan
+    return labelled({"gap": (refined - predicted) / unit}, ds)["gap"]
+
+
+def _theory_and_unit(ds: xr.Dataset, theory: Theory) -> tuple[xr.Variable, xr.Variable]:
+    """Raw gaps shrink like 1/n even for a wrong theory, so each is measured in its own unit."""
+    predicted = prediction(ds, theory)
+    var = predicted["var"].where(predicted["var"] > 0)
+    units = (var**0.5, var, xr.ones_like(var).where(var.notnull()))
+    values = [predicted[name] for name in QUANTITIES]
+    return xr.Variable.concat(values, "quantity"), xr.Variable.concat(units, "quantity")
 
 
 def _simulated(inputs: Variables) -> Variables:

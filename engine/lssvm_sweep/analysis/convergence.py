@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from scipy.stats import false_discovery_control
 
-from lssvm_sweep.analysis.comparison import compare
+from lssvm_sweep.analysis.comparison import compare, forecast_gaps
 from lssvm_sweep.analysis.fits import MIN_SIZES, fit_limit, fit_rate
 from lssvm_sweep.analysis.selections import labelled, prepared, variable
 from lssvm_sweep.analysis.theories import Theory
@@ -20,7 +20,9 @@ def convergence(ds: xr.Dataset, theory: Theory = "asymptotic") -> xr.Dataset:
 
     - `limit`, `limit_se`, `chi2`, `dof`, `fit_a`, `fit_b`: gap = limit + fit_a/sqrt(n) + fit_b/n.
       They are NaN where fewer than three sizes have a gap.
-    - `p_value` tests limit = 0, adjusted for all the limits of this result (Benjamini-Hochberg).
+    - `limit_bias`: the error that the fit's missing terms cause in `limit`, by the refined theory.
+    - `p_value` tests limit = 0, given `limit_se` and `limit_bias`, and is adjusted for all the
+      limits of this result (Benjamini-Hochberg).
       `consistent` is p_value > 0.05, so it is also False where there is no limit to test.
     - `rate`, `rate_low`, `rate_high`, `fit_amplitude`, `fit_from`: gap = fit_amplitude n^-rate
       for n >= fit_from, with a 95% interval. They are NaN where the rate is not identifiable.
@@ -28,29 +30,31 @@ def convergence(ds: xr.Dataset, theory: Theory = "asymptotic") -> xr.Dataset:
     ds = prepared(ds)
     variable(ds, "status")
     check_sizes(ds)
-    return convergence_of(compare(ds, theory))
+    return convergence_of(compare(ds, theory), ds)
 
 
-def convergence_of(comparison: xr.Dataset) -> xr.Dataset:
-    """`convergence` from a result of `compare`, without reading the store again."""
+def convergence_of(comparison: xr.Dataset, ds: xr.Dataset | None = None) -> xr.Dataset:
+    """`convergence` of `ds`, given its result of `compare`, without reading the trials again."""
     check_sizes(comparison)
-    comparison = comparison.drop_duplicates("n").sortby("n").transpose(..., "n")
-    gap, se, trials = (comparison[name] for name in ("gap", "gap_se", "trials"))
+    forecast = forecast_gaps(ds, comparison.attrs["theory"]).variable if ds else np.nan
+    along_n = comparison.assign(forecast=forecast).drop_duplicates("n").sortby("n")
+    gap, se, trials = (along_n[name] for name in ("gap", "gap_se", "trials"))
     # With no mistakes at all an error's se is 0; it is no better known than with one mistake.
-    least = (1 / (comparison["n_test"] * trials.where(trials > 0))).where(
-        gap.quantity == "error", 0
-    )
-    se = se.where(se != 0, least).transpose(*gap.dims)
+    one_mistake = 1 / (along_n["n_test"] * trials.where(trials > 0))
+    se = se.where((se != 0) | (gap["quantity"] != "error"), one_mistake)
 
-    n = comparison["n"].values.astype(float)
-    series = [values.values.reshape(-1, len(n)) for values in (gap, se, trials)]
-    fields = fit_limit(n, *series)._asdict() | fit_rate(n, *series)._asdict()
+    n, like = along_n["n"].values.astype(float), gap.transpose(..., "n")
+    *series, expected = (
+        values.broadcast_like(like).transpose(*like.dims).values.reshape(-1, len(n))
+        for values in (gap, se, trials, along_n["forecast"])
+    )
+    fields = fit_limit(n, *series, expected)._asdict() | fit_rate(n, *series)._asdict()
     p_value = fields["p_value"]
     tested = np.isfinite(p_value)
     p_value[tested] = false_discovery_control(p_value[tested])
     fields["consistent"] = p_value > FALSE_DISCOVERY_RATE
     result = {
-        name: xr.Variable(gap.dims[:-1], values.reshape(gap.shape[:-1]))
+        name: xr.Variable(like.dims[:-1], values.reshape(like.shape[:-1]))
         for name, values in fields.items()
     }
     return labelled(result, comparison, **comparison.attrs)

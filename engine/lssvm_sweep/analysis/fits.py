@@ -14,6 +14,7 @@ from lssvm_sweep.arrays import Floats, Ints
 
 MIN_SIZES = 3
 
+_POWERS = np.array([0, 0.5, 1])
 _RATES = np.linspace(-2, 4, 121)
 """A rate whose interval leaves this range is not identifiable."""
 _SPAN = 4
@@ -27,6 +28,8 @@ class LimitFit(NamedTuple):
 
     limit: Floats
     limit_se: Floats
+    limit_bias: Floats
+    """The share of `limit` that the terms left out of the fit are expected to cause."""
     chi2: Floats
     dof: Floats
     p_value: Floats
@@ -45,29 +48,50 @@ class RateFit(NamedTuple):
     fit_from: Floats
 
 
-def fit_limit(n: Floats, gap: Floats, se: Floats, trials: Ints) -> LimitFit:
-    """Weighted least squares; NaN with fewer than MIN_SIZES sizes."""
+def fit_limit(n: Floats, gap: Floats, se: Floats, trials: Ints, forecast: Floats) -> LimitFit:
+    """Weighted least squares; NaN with fewer than MIN_SIZES sizes.
+
+    `forecast` (series, size) is a noise-free curve with the shape of the gap, or NaN.
+    """
     root_weight, z = _standardised(gap, se)
-    sizes = (root_weight > 0).sum(-1)
-    powers = np.array([0, 0.5, 1])
-    design = root_weight[..., None] * (n[:, None] / n[0]) ** -powers
-    solver = np.linalg.pinv(design)
-    solver[sizes < MIN_SIZES] = np.nan
+    design, solver = _least_squares(n, root_weight, _POWERS)
     coefficients = np.matvec(solver, z)
     chi2 = ((z - np.matvec(design, coefficients)) ** 2).sum(-1)
-    limit, a, b = (coefficients * n[0] ** powers).T
-
+    limit, a, b = (coefficients * n[0] ** _POWERS).T
     limit_se = np.hypot.reduce(solver[:, 0], axis=-1)
+    dof = np.where(np.isnan(limit), np.nan, (root_weight > 0).sum(-1) - len(_POWERS))
+    bias = np.where(np.isnan(limit), np.nan, _truncation(n, forecast, se))
 
     # The weights are themselves estimates. With few trials that widens the limit's law
     # (Meier's correction) and gives it Student's tails (Satterthwaite's degrees of freedom).
     shares, freedom = (solver[:, 0] / limit_se[:, None]) ** 2, np.maximum(trials - 1, 1)
     leverage = np.vecdot(design, solver.mT)
     widening = 1 + 4 * (shares * (1 - leverage) / freedom).sum(-1)
-    t = limit / (limit_se * np.sqrt(widening))
+    t = limit / np.hypot(limit_se * np.sqrt(widening), bias)
     p_value = 2 * stdtr(1 / (shares**2 / freedom).sum(-1), -np.abs(t))
-    dof = np.where(sizes < MIN_SIZES, np.nan, sizes - len(powers))
-    return LimitFit(limit, limit_se, chi2, dof, p_value, a, b)
+    return LimitFit(limit, limit_se, bias, chi2, dof, p_value, a, b)
+
+
+def _truncation(n: Floats, forecast: Floats, se: Floats) -> Floats:
+    """How far a term in n^(-3/2) moves the limit of the forecast; 0 where that cannot be told.
+
+    More trials do not shrink this error, so a test that ignored it would in the end reject
+    any theory. The gaps themselves are too noisy to show it before it matters.
+    """
+    root_weight, z = _standardised(forecast, se)
+    short, long = (
+        np.vecdot(_least_squares(n, root_weight, powers)[1][:, 0], z)
+        for powers in (_POWERS, np.append(_POWERS, 1.5))
+    )
+    return np.nan_to_num(short - long)
+
+
+def _least_squares(n: Floats, root_weight: Floats, powers: Floats) -> tuple[Floats, Floats]:
+    """The design (series, size, power) and its pseudo-inverse, NaN where sizes are too few."""
+    design = root_weight[..., None] * (n[:, None] / n[0]) ** -powers
+    solver = np.linalg.pinv(design)
+    solver[(root_weight > 0).sum(-1) < len(powers)] = np.nan
+    return design, solver
 
 
 def fit_rate(n: Floats, gap: Floats, se: Floats, trials: Ints) -> RateFit:

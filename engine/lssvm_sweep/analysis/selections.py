@@ -22,6 +22,7 @@ _LONG_NAMES = {
     "gap_se": "standard error of the gap",
     "limit": "limit of the gap as n grows",
     "limit_se": "standard error of the limit",
+    "limit_bias": "expected error of the limit, from terms left out of the fit",
     "chi2": "chi-square of the limit's fit",
     "dof": "degrees of freedom of the limit's fit",
     "p_value": "p-value of a zero limit, adjusted for false discoveries",
