@@ -20,8 +20,9 @@ from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.variables import LSSVM, tables
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.study import Study
+from lssvm_sweep.trials.block import DONE
 
-_SUMMARY_ROWS = 20
+_SUMMARY_ROWS = 32
 _MOST_ROWS = 400
 _NUMBERS = ("simulated", "se", "theory", "gap", "gap_se", "trials")
 _THEORY_NAMES = {"asymptotic": "theorem", "refined": "refined"}
@@ -43,6 +44,8 @@ def print_summary(study: Study, location: Location) -> None:
             _print_success(total, "asymptotic")
             if (rows := math.prod(map(len, shown.values()))) < math.prod(study.grid.shape(dims)):
                 print(f"These are {rows} of {math.prod(study.grid.shape(dims)):,} cells.")
+            if table is not LSSVM:
+                _print_unconverged(_unconverged(ds.isel(shown)))
     if study.kernels and study.settings.data:
         _print_paragraph(CAVEAT)
     print(f"\nFor more: lssvm-sweep compare {location}, or lssvm-sweep report {location}")
@@ -67,16 +70,19 @@ class Comparison:
     """`error_rate` of the LS-SVM and of the classifiers, where the store has them."""
     by_class: xr.Dataset | None
     """`compare`, if the store has the LS-SVM."""
+    unconverged: dict[str, int]
 
     @classmethod
     def of(cls, ds: xr.Dataset, theory: Any) -> Self:
         totals = [error_rate(ds, theory=theory)] if "kernel" in ds.dims else []
         totals += [error_rate(ds, of="classifier")] if "classifier" in ds.dims else []
-        return cls(theory, totals, compare(ds, theory) if "kernel" in ds.dims else None)
+        by_class = compare(ds, theory) if "kernel" in ds.dims else None
+        return cls(theory, totals, by_class, _unconverged(ds) if "classifier" in ds.dims else {})
 
     def print(self) -> None:
         for total in self.totals:
             _print_success(total, self.theory)
+        _print_unconverged(self.unconverged)
         if self.by_class is not None:
             _print_gaps(self.by_class, self.theory)
             _print_paragraph(CAVEAT)
@@ -108,6 +114,19 @@ def _rows(result: xr.Dataset) -> Iterator[Row]:
     for index in zip(*np.nonzero(numbers["trials"]), strict=True):
         row = {dim: along[i] for (dim, along), i in zip(labels.items(), index, strict=True)}
         yield row | {name: values[index].item() for name, values in numbers.items()}
+
+
+def _unconverged(ds: xr.Dataset) -> dict[str, int]:
+    """By classifier, the fits that are counted although their solver stopped short."""
+    stopped = (ds["classifier_converged"] == 0) & (ds["classifier_status"] == DONE)
+    counts = stopped.sum([dim for dim in stopped.dims if dim != "classifier"])
+    return dict(zip(ds["classifier"].values.tolist(), counts.values.tolist(), strict=True))
+
+
+def _print_unconverged(counts: dict[str, int]) -> None:
+    for label, count in counts.items():
+        if count:
+            print(f"{label}: {units.count(count, 'fit')} did not converge.")
 
 
 def _print_success(total: xr.Dataset, theory: Theory) -> None:

@@ -1,5 +1,6 @@
 """The jobs that remain, cut to size as they are asked for; and what to do with their results."""
 
+import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -40,6 +41,7 @@ class Backlog:
         self._store, self._study, self._block_trials = store, store.study, block_trials
         self.tally = tally
         self._seconds_queued = 0.0
+        self._write_seconds = 0.02  # A running mean, which starts from a local disk's.
         self._unwritten: dict[Point, int] = {}
         self._stages = {point: self._stages_of(point) for point in self._study.points}
         first = [gap for point in self._study.points for gap in self._next_stage(point)]
@@ -57,7 +59,7 @@ class Backlog:
         if self._refinements and (self._refinement_is_next or not self._gaps):
             return self._refinements.popleft()
         gap = self._gaps.popleft()
-        seconds = sizing.block_seconds(self._seconds_queued, threads)
+        seconds = sizing.block_seconds(self._seconds_queued, threads, self._write_seconds)
         most = self._block_trials or round(seconds / gap.trial_seconds)
         block = sizing.first_trials(gap.block, most)
         if rest := gap.block.trials[len(block.trials) :]:
@@ -73,7 +75,9 @@ class Backlog:
             for name, values in results.items():
                 self._store.merge(name, values[None], work.point)
             return
+        start = time.monotonic()
         self._store.write(work, results)
+        self._write_seconds += (time.monotonic() - start - self._write_seconds) / 10
         for table in tables(self._study.grid):
             self.tally.failures += int(np.count_nonzero(results.get(table.status) == FAILED))
         self.tally.trials_done += len(work.trials)

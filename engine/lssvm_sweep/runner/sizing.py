@@ -11,14 +11,14 @@ from lssvm_sweep.trials.block import Block
 _MOST_RESULT_BYTES = 16e6
 _SECONDS = 2.0
 _SHORTEST = 0.25
-_BLOCKS_PER_SECOND = 20
-"""A rate that the driver can write with ease."""
+_DRIVER_LOAD = 1 / 3
+"""The share of its time that the driver should spend writing, at most."""
 
 
-def block_seconds(seconds_left: float, threads: int) -> float:
-    """Long enough to keep the driver idle; shorter near the end, so that all finish together."""
-    usual = max(_SECONDS, threads / _BLOCKS_PER_SECOND)
-    return min(usual, max(seconds_left / (2 * threads), _SHORTEST))
+def block_seconds(seconds_left: float, threads: int, write_seconds: float) -> float:
+    """Long enough for the driver to keep up; shorter near the end, so that all finish together."""
+    usual = max(_SECONDS, threads * write_seconds / _DRIVER_LOAD)
+    return min(usual, max(seconds_left / (2 * threads), threads * write_seconds, _SHORTEST))
 
 
 def first_trials(gap: Block, most: int) -> Block:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -150,8 +151,8 @@ class Writer:
             self._lock.check()
             array[region] = stored
 
-        for name in table.values.keys() & results.keys():
-            put(name)
+        with ThreadPoolExecutor() as threads:  # On S3, most of a write is waiting.
+            list(threads.map(put, table.values.keys() & results.keys()))
         if (reasons := results[table.reason][solved]).any():
             array = self.reader.arrays[table.reason]
             stored = array[index].astype(object)

@@ -13,10 +13,9 @@ STORED = frozenset(
     scores mean_distance trace_gap covariance_distance""".split()  # noqa: SIM905
 )
 RETURNED = frozenset(
-    """quantity threshold simulated se theory gap gap_se trials limit limit_se chi2 dof rate
-    rate_low rate_high consistent skewness skewness_se kurtosis kurtosis_se E Var D V1 V2 V3
-    p_value fit_a fit_b fit_amplitude fit_from h g x_train y_train x_test row
-    feature ds study""".split()  # noqa: SIM905
+    """quantity threshold simulated se theory gap gap_se trials limit limit_se limit_bias chi2 dof
+    p_value rate rate_low rate_high consistent fit_a fit_b fit_amplitude fit_from E Var D V1 V2 V3
+    h g x_train y_train x_test row feature ds study""".split()  # noqa: SIM905
 )
 XARRAY = frozenset(["method", "tolerance", "drop", "indexers", "missing_dims"])
 PREFIXES = ("theory_", "refined_", "kernel_", "classifier_", "run_")

@@ -1,0 +1,101 @@
+import csv
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import lssvm_sweep as ls
+from lssvm_sweep.cli import main
+from studies import load, save
+
+GOOD = {"family": "gaussian", "sigma2": 1, "name": "=1+[b]1"}
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs a command in an empty folder. Returns its exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["lssvm-sweep", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, *capsys.readouterr()
+
+    return call
+
+
+def test_a_whole_visit(cli, tmp_path, client):
+    kernels = [GOOD, {"family": "custom", "f": "log(-x)"}]
+    classifier = {"family": "mlp", "max_iter": 1, "hidden_layer_sizes": [[2]]}
+    save(tmp_path / "mine.toml", grid__kernel=kernels, grid__classifier=classifier, trials=3)
+    assert "6 of 6" in cli("plan", "mine.toml")[1]
+
+    code, out, err = cli("run", "mine.toml", "--scheduler", client.scheduler.address)
+    assert (code, "12 trial results failed" in err, "6 of 6 trials" in err) == (1, True, True)
+    expected = ls.error_rate(ds := load("mine.zarr")).isel(kernel=0)
+    cell = expected.sel(n=20, gamma=10).squeeze()
+    assert f"{100 - 100 * cell.simulated:.2f} +- {100 * cell.se:.2f}" in out
+    assert "=1+[b]1" in out
+    assert "6 fits did not converge" in out
+
+    code, out, _ = cli("status", "mine.zarr")
+    assert (code, "30 of 30 trial results" in out, "4 cells had failures" in out) == (0, True, True)
+    assert ds.reason.values.flat[-1] in out
+
+    code, out, _ = cli("compare", "mine.zarr", "--theory", "refined", "--csv", "all.csv")
+    assert (code, "refined" in out) == (0, True)
+    rows = list(csv.DictReader((tmp_path / "all.csv").read_text().splitlines()))
+    assert len(rows) == 4 * (1 + 2 * 3) + 2
+    assert {row["kernel"] for row in rows} == {"'=1+[b]1", ""}
+    assert float(rows[3]["simulated"]) == cell.simulated
+
+    assert cli("verify", "mine.zarr")[0] == 0
+    shutil.rmtree(tmp_path / "mine.zarr/h_mean/c/0")
+    (tmp_path / "mine.zarr/h_var/c/1/0/0/0/0/0/0").write_bytes(b"rubbish")
+    code, _, err = cli("compare", "mine.zarr")
+    assert (code, "--repair" in err) == (2, True)
+    assert cli("verify", "mine.zarr")[0] == 1
+    assert cli("verify", "mine.zarr", "--repair")[0] == 0
+    assert "6 of 6" in cli("plan", "mine.toml")[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run kernel-tabel", "did you mean 'kernel-table'"),
+        ("run kernel-table --set grid.gama=1", "did you mean 'gamma'"),
+        ("run kernel-table --set grid.c1=0.001", "leaves class 1 empty"),
+        ("run kernel-table --set grid.gamma=0", "must be above 0"),
+        ("run kernel-table --set class2.cov.toeplitz=2", "positive semi-definite"),
+        ("run kernel-table --set grid.n=1000000", "of memory"),
+        ("run kernel-table --set trials", "expected KEY=VALUE"),
+        ("run kernel-table --out ftp://127.0.0.1/s", "a path or an s3:// URL"),
+        ("run kernel-table --cluster htcondor --workers 1", "jobqueue.htcondor.cores"),
+        ("studies kernel", "no shipped study"),
+        ("status absent.zarr", "there is no store"),
+        ("compare absent.zarr", "there is no store"),
+        ("verify absent.zarr --repair", "there is no store"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line_and_writes_nothing(cli, tmp_path, arguments, message):
+    code, out, err = cli(*arguments.split())
+    assert (code, out, len(err.splitlines())) == (2, "", 1)
+    assert message in err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_printed_study_is_one_to_start_from(cli, tmp_path):
+    assert "kernel-table " in cli("studies")[1]
+    (tmp_path / "copy.toml").write_text(cli("studies", "kernel-table")[1])
+    assert ls.Study.load("copy.toml").written == ls.Study.load("kernel-table").written
+
+
+def test_help_does_not_import_the_numerical_stack():
+    arguments = [sys.executable, "-X", "importtime", "-m", "lssvm_sweep", "run", "--help"]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "--scheduler" in done.stdout
+    assert "typer" in imported
+    assert not imported & {"numpy", "dask", "xarray", "pydantic"}

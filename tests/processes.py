@@ -1,0 +1,50 @@
+"""Real processes: the command line, and Dask's own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+from lssvm_sweep.store.location import LOCK, Location
+
+COMMAND = [sys.executable, "-m", "lssvm_sweep"]
+DASK = [sys.executable, "-m", "dask"]
+
+
+def command(*arguments, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+    )
+
+
+@contextmanager
+def started(*arguments, **options):
+    """A process in a group of its own, which is ended with all its children."""
+    options.setdefault("stdout", subprocess.DEVNULL)
+    process = subprocess.Popen(list(map(str, arguments)), start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.01)
+    return found
+
+
+def holds_lock(process, store):
+    with suppress(ValueError):
+        return f"process {process.pid} " in json.loads(Location(store).read(LOCK) or "")["holder"]
+
+
+def has_results(store):
+    return any("/c" in key and "partial" not in key for key in Location(store).keys("status"))

@@ -1,0 +1,174 @@
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack
+from importlib.metadata import distribution
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import lssvm_sweep as ls
+from lssvm_sweep.runner import jobs
+from lssvm_sweep.runner.clusters import Place
+from processes import COMMAND, DASK, command, started, wait_until
+from studies import assert_identical, load, run, save, tiny
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    """The scheduler file of a `dask scheduler` process."""
+    file = tmp_path / "scheduler.json"
+    options = "--host", "127.0.0.1", "--port", 0, "--dashboard-address", "127.0.0.1:0"
+    with started(*DASK, "scheduler", *options, "--scheduler-file", file, stderr=subprocess.DEVNULL):
+        wait_until(lambda: file.exists() and file.read_text().endswith("}"))
+        yield file
+
+
+def worker(scheduler, folder, **environment):
+    folder.mkdir(exist_ok=True)
+    options = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--nthreads", 2
+    return started(
+        *DASK, "worker", "--scheduler-file", scheduler, *options, "--no-nanny",
+        cwd=folder, env=os.environ | environment, stderr=subprocess.DEVNULL,
+    )  # fmt: skip
+
+
+def test_separate_workers_need_neither_the_store_nor_the_inputs(tmp_path, scheduler, client):
+    np.save(tmp_path / "C.npy", np.diag(np.arange(1.0, 7)))
+    study = save(tmp_path / "s.toml", grid__p=6, class1__cov={"file": "C.npy"})
+    run(ls.Study.load(study), tmp_path / "expected.zarr", client)
+    arguments = "run", "s.toml", "--scheduler", scheduler, "--quiet"
+    with started(*COMMAND, *arguments, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as driver:
+        assert driver.stderr.readline().startswith("waiting for workers to join tcp://127.0.0.1")
+        (tmp_path / "C.npy").unlink()
+        with worker(scheduler, tmp_path / "elsewhere"):
+            assert driver.wait(timeout=120) == 0
+    assert not list((tmp_path / "elsewhere").iterdir())
+    assert_identical(load(tmp_path / "s.zarr"), load(tmp_path / "expected.zarr"))
+
+
+@pytest.mark.slow
+def test_a_worker_with_another_version_is_refused_early_or_late(tmp_path, scheduler):
+    metadata = tmp_path / "other/scipy-0.1.dist-info/METADATA"
+    metadata.parent.mkdir(parents=True)
+    metadata.write_text("Name: scipy\nVersion: 0.1\n")
+    message = f"has scipy 0.1 where the driver has {distribution('scipy').version}"
+    with Client(scheduler_file=scheduler, set_as_default=False) as client, ExitStack() as stack:
+        late = worker(scheduler, tmp_path / "w", PYTHONPATH=str(tmp_path / "other"))
+
+        def listen(event):
+            if isinstance(event, str):
+                stack.enter_context(late)
+
+        with pytest.raises(ls.RunError, match=message):
+            run(tiny(), tmp_path / "late.zarr", client, listen=listen)
+        with pytest.raises(ls.InputError, match=message):
+            run(tiny(), tmp_path / "early.zarr", client)
+    assert not load(tmp_path / "late.zarr").status.any()
+    assert not (tmp_path / "early.zarr").exists()
+
+
+@pytest.mark.slow
+def test_only_workers_with_enough_memory_get_a_large_block(tmp_path):
+    study = tiny(grid__n=7000, grid__p=8, grid__gamma=1, grid__kernel__sigma2=1, trials=3)
+    with (
+        LocalCluster(
+            n_workers=1, threads_per_worker=1, memory_limit="320MB", **LOOPBACK
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        with pytest.raises(ls.InputError, match="the largest worker has 320 MB"):
+            run(study, tmp_path / "s.zarr", client)
+        (small,) = client.nthreads()
+        cluster.new_spec["options"] = cluster.new_spec["options"] | {"memory_limit": "4GB"}
+        cluster.scale(2)
+        client.wait_for_workers(2)
+        run(study, tmp_path / "s.zarr", client)
+        assert small in client.nthreads()
+    assert (load(tmp_path / "s.zarr").status == 1).all()
+
+
+def test_a_workers_threads_share_its_memory():
+    ledger, inside, most = jobs._Ledger(), [], []
+
+    def job():
+        with ledger.reserved(40, available=100):
+            inside.append(1)
+            most.append(len(inside))
+            time.sleep(0.02)
+            inside.pop()
+
+    threads = [threading.Thread(target=job) for _ in range(6)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(most) == 6
+    assert max(most) <= 2
+
+
+@pytest.mark.slow
+def test_a_run_through_dask_jobqueue(tmp_path, client):
+    """Slurm's two commands are stood in for by scripts that run the job on this machine."""
+    scripts = {
+        "sbatch": 'job=$(cat "$1"); setsid bash -c "$job" &>/dev/null & echo $! | tee -a jobs',
+        "scancel": 'kill -- "-$1"',
+    }
+    for name, text in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "jobqueue.yaml").write_text("""
+        jobqueue:
+          slurm:
+            cores: 1
+            memory: 2GB
+            scheduler-options: {host: 127.0.0.1}
+            worker-extra-args: [--host, 127.0.0.1, --dashboard-address, "127.0.0.1:0"]
+    """)
+    environment = {
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "DASK_CONFIG": str(tmp_path / "jobqueue.yaml"),
+    }
+    arguments = "run", save(tmp_path / "s.toml"), "--cluster", "slurm", "--workers", 2
+    done = command(*arguments, cwd=tmp_path, env=os.environ | environment)
+    assert done.returncode == 0, done.stderr
+    assert len((tmp_path / "jobs").read_text().split()) == 2
+    run(tiny(), tmp_path / "expected.zarr", client)
+    assert_identical(load(tmp_path / "s.zarr"), load(tmp_path / "expected.zarr"))
+
+
+@pytest.mark.slow
+def test_a_script_needs_no_main_guard(tmp_path):
+    study = save(tmp_path / "s.toml")
+    script = f"import lssvm_sweep as ls\nprint(ls.run({study!r}, workers=1, quiet=True).sizes['n'])"
+    (tmp_path / "script.py").write_text(script + "\nprint(__file__)")
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.stdout.split(), done.stderr) == (["2", str(tmp_path / "script.py")], "")
+
+
+def test_workers_import_neither_matplotlib_nor_scikit_learn():
+    code = (
+        "import sys, lssvm_sweep.runner.jobs; print({'matplotlib', 'sklearn'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("place", "message"),
+    [
+        ({"workers": 0}, "above 0"),
+        ({"scheduler": "tcp://127.0.0.1:1", "workers": 2}, "its own workers"),
+        ({"batch_system": "slrum", "workers": 2}, "did you mean 'slurm'"),
+        ({"batch_system": "slurm"}, "needs --workers"),
+    ],
+)
+def test_a_place_that_makes_no_sense_is_refused(place, message):
+    with pytest.raises(ls.InputError, match=message):
+        Place(**place)

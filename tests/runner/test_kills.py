@@ -1,0 +1,172 @@
+"""Drivers and workers are killed for real. KILLS=100 makes the slow test a long campaign."""
+
+import os
+import random
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+
+import lssvm_sweep as ls
+from lssvm_sweep.store.dataset import open_dataset
+from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.root import Root
+from lssvm_sweep.store.verify import verify
+from processes import COMMAND, command, has_results, holds_lock, started, wait_until
+from studies import assert_agree, assert_identical, load, run, save, tiny
+
+KERNELS = [{"family": "gaussian", "sigma2": [1, 4]}, {"family": "matched", "sigma2": 1}]
+STEPS = [
+    {"trials": 150, "grid__n": [24, 48]},
+    {"trials": 150, "grid__n": [16, 24, 32, 48]},
+    {
+        "trials": 250,
+        "grid__n": [16, 24, 32, 48],
+        "grid__gamma": [1, 3, 10],
+        "grid__kernel": KERNELS,
+    },
+]
+ENDLESS = {"trials": 10**5, "grid__n": 128}
+
+
+@pytest.fixture(scope="module")
+def expendable():
+    """A cluster whose workers may be killed. Their nannies replace them."""
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def kill_a_worker(client, chance):
+    if pids := [nanny.pid for nanny in client.cluster.workers.values() if nanny.pid]:
+        os.kill(chance.choice(pids), signal.SIGKILL)
+
+
+@pytest.mark.parametrize(
+    "kills", [2, pytest.param(int(os.environ.get("KILLS", "12")), marks=pytest.mark.slow)]
+)
+def test_a_store_survives_kills_at_random_moments(tmp_path, expendable, kills):
+    chance, studies = random.Random(kills), []
+    for i, step in enumerate(STEPS):
+        studies.append(save(tmp_path / f"{i}.toml", **step))
+    start = time.monotonic()
+    run(tiny(**STEPS[-1]), tmp_path / "unbroken.zarr", expendable)
+    seconds, unbroken = time.monotonic() - start, load(tmp_path / "unbroken.zarr")
+
+    for campaign in range(kills):
+        store, finished = tmp_path / f"{campaign}.zarr", 0
+        for step, study in zip(STEPS, studies, strict=True):
+            is_killed = kills > 0 and (step is not STEPS[0] or chance.random() < 0.5)
+            while is_killed:
+                arguments = (
+                    "run",
+                    study,
+                    "--out",
+                    store,
+                    "--scheduler",
+                    expendable.scheduler.address,
+                )
+                with started(*COMMAND, *arguments, "--quiet") as driver:
+                    wait_until(lambda: holds_lock(driver, store) or driver.poll() is not None)  # noqa: B023
+                    # Growth comes first, so early moments are the likelier.
+                    time.sleep(seconds * chance.random() ** 2)
+                    if chance.random() < 0.25:
+                        kill_a_worker(expendable, chance)
+                    was_writing = holds_lock(driver, store)
+                    driver.kill()
+                kills -= bool(was_writing)
+                is_killed = was_writing and kills > 0 and chance.random() < 0.5
+                if (root := Root.find(Location(store))) and root.arrays:
+                    assert_agree(now := load(store), unbroken, partly=True)
+                    assert now.status.sum() >= finished
+                    finished = now.status.sum()
+            run(tiny(**step), store, expendable)
+        assert_agree(load(store), unbroken)
+        assert verify(Location(store)) == []
+        if kills == 0:
+            break
+    assert kills == 0
+
+
+def test_a_lost_workers_blocks_are_run_again(tmp_path, expendable):
+    study, moments = tiny(trials=40), [0.2, 0.6]
+    run(study, tmp_path / "unbroken.zarr", expendable)
+
+    def listen(event):
+        if moments and getattr(event, "fraction", 0) > moments[0]:
+            kill_a_worker(expendable, random.Random(moments.pop(0)))
+
+    run(study, tmp_path / "s.zarr", expendable, block_trials=2, listen=listen)
+    assert not moments
+    assert_identical(load(tmp_path / "s.zarr"), load(tmp_path / "unbroken.zarr"))
+
+
+@pytest.mark.slow
+def test_a_block_that_keeps_killing_workers_is_reported_and_the_rest_finishes(tmp_path):
+    # A limit that Dask is not told of, as with a batch system's: past it, the worker is killed.
+    killer = """
+import os, threading, time, psutil
+def watch():
+    while psutil.Process().memory_info().rss < 450e6:
+        time.sleep(0.005)
+    os._exit(1)
+def dask_setup(worker):
+    threading.Thread(target=watch, daemon=True).start()
+"""
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, preload=[killer], **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        pytest.raises(ls.RunError, match=r"n = 12000.* keeps killing .* [MG]B of memory"),
+    ):
+        run(tiny(grid__n=[12, 12000], grid__p=8, trials=2), tmp_path / "s.zarr", client)
+    ds = load(tmp_path / "s.zarr")
+    assert (ds.status.sel(n=12) == 1).all()
+    assert (ds.status.sel(n=12000) == 0).all()
+    assert ds.attrs["runs"][-1]["outcome"] == "broke off"
+
+
+@pytest.mark.parametrize(
+    "stop",
+    [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)],
+    ids=["ctrl-c", "sigterm"],
+)
+def test_a_signal_stops_the_run_cleanly_and_keeps_what_is_finished(tmp_path, stop):
+    store, study = tmp_path / "s.zarr", save(tmp_path / "s.toml", **ENDLESS)
+    arguments = "run", study, "--out", store, "--workers", 1, "--quiet"
+    with started(*COMMAND, *arguments, stderr=subprocess.PIPE, text=True) as driver:
+        wait_until(lambda: has_results(store))
+        family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
+        sockets = [c for p in family for c in p.net_connections() if c.status == "LISTEN"]
+        assert {connection.laddr.ip for connection in sockets} == {"127.0.0.1"}
+        with pytest.raises(ls.InputError, match=f"being written by process {driver.pid}"):
+            ls.run(study, store)
+        assert "running" in command("status", store).stdout
+        assert ls.error_rate(open_dataset(store)).trials.min() > 0
+
+        os.killpg(driver.pid, stop)  # As a terminal or a batch system does: to the whole group.
+        _, errors = driver.communicate(timeout=60)
+    assert driver.returncode == 130
+    assert errors.splitlines() == [
+        "Interrupted. What was finished is kept; run the same command to resume."
+    ]
+    assert open_dataset(store).attrs["runs"][-1]["outcome"] == "interrupted"
+    assert verify(Location(store)) == []
+
+
+@pytest.mark.slow
+def test_local_workers_end_with_a_killed_driver(tmp_path):
+    store, study = tmp_path / "s.zarr", save(tmp_path / "s.toml", **ENDLESS)
+    with started(*COMMAND, "run", study, "--out", store, "--workers", 1, "--quiet") as driver:
+        wait_until(lambda: has_results(store))
+        children = psutil.Process(driver.pid).children(recursive=True)
+        driver.kill()
+        _, alive = psutil.wait_procs(children, timeout=20)
+        assert children
+        assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+import lssvm_sweep as ls
+from lssvm_sweep.runner.plan import plan
+from lssvm_sweep.store.location import Location
+from studies import assert_agree, assert_identical, load, run, tiny
+
+GOOD, BAD = {"family": "gaussian", "sigma2": 1}, {"family": "custom", "f": "log(-x)"}
+
+
+def test_results_do_not_depend_on_workers_or_block_size(tmp_path, client):
+    study = tiny(trials=11)
+    ls.run(study, tmp_path / "one.zarr", workers=1, quiet=True)
+    for size in (1, 4):
+        run(study, tmp_path / f"{size}.zarr", client, block_trials=size)
+        assert_identical(load(tmp_path / f"{size}.zarr"), load(tmp_path / "one.zarr"))
+    assert (load(tmp_path / "one.zarr").status == 1).all()
+
+
+def test_a_draw_does_not_depend_on_the_rest_of_the_grid(tmp_path, client):
+    run(tiny(), tmp_path / "all.zarr", client)
+    run(tiny(grid__n=20, grid__gamma=10, grid__kernel=GOOD), tmp_path / "one.zarr", client)
+    assert_agree(load(tmp_path / "one.zarr"), load(tmp_path / "all.zarr"), partly=True)
+
+
+def test_counts_that_vary_with_n_are_padded_with_nan(tmp_path, client):
+    run(tiny(trials="60 / n", n_test="n / 4"), tmp_path / "s.zarr", client)
+    ds = load(tmp_path / "s.zarr").isel(kernel=0, gamma=0, cls=0).squeeze()
+    assert ds.h_mean.count("trial").values.tolist() == ds.trials_wanted.values.tolist() == [5, 3]
+    assert ds.scores.count("sample").values.tolist() == [[3, 3, 3, 3], [5, 5, 5, 0]]
+
+
+def test_a_failed_cell_is_data_and_is_never_redrawn(tmp_path, client):
+    study = tiny(grid__kernel=[GOOD, BAD])
+    with pytest.warns(UserWarning, match="24 trial results failed") as caught:
+        ds = ls.run(study, tmp_path / "s.zarr", client=client, quiet=True).load()
+    assert len(caught) == 1
+    good, bad = ds.isel(kernel=0), ds.isel(kernel=1)
+    assert (good.status == 1).all()
+    assert (bad.status == 2).all()
+    assert bad.h_mean.isnull().all()
+    assert all(bad.reason.values.flat)
+    assert not any(good.reason.values.flat)
+    again = run(study, tmp_path / "s.zarr", client)
+    assert (again.trials, again.failures) == (0, 24)
+
+
+def standard_errors(ds, trials):
+    c1 = ds.n1 / ds.n
+    total = c1 * ds.error.sel(cls=1) + (1 - c1) * ds.error.sel(cls=2)
+    return total.isel(trial=slice(trials)).std("trial", ddof=1) / np.sqrt(trials)
+
+
+def test_a_point_stops_at_the_first_decision_that_meets_the_target(tmp_path, client):
+    keys = {"target_se": 0.015, "trials": 1000, "n_test": "n^2 / 50", "grid__n": [12, 60]}
+    study = tiny(**keys, grid__kernel=[GOOD, BAD], grid__gamma=1)
+    run(study, tmp_path / "a.zarr", client)
+    run(study, tmp_path / "b.zarr", client, block_trials=50)
+    ds = load(tmp_path / "a.zarr")
+    assert_identical(ds, load(tmp_path / "b.zarr"))
+    assert len(np.unique(ds.trials_wanted)) == 2
+    for n in ds.n:
+        cell = ds.sel(n=n).isel(kernel=0).squeeze()
+        trials = int(cell.status.sum())
+        assert trials == cell.trials_wanted
+        assert trials in (32, 64, 128, 256, 512)
+        assert standard_errors(cell, trials) <= 0.015
+        assert trials == 32 or standard_errors(cell, trials // 2) > 0.015
+    assert plan(study, Location(tmp_path / "a.zarr")).trials_left == 0
+
+
+def test_a_noisier_cell_adds_trials_to_the_old_ones_up_to_the_cap(tmp_path, client):
+    keys = {"target_se": 0.003, "trials": 70, "grid__n": 20, "class1__mean": [30]}
+    keys |= {"grid__gamma": 100, "grid__c1": 0.5, "class2__cov": {}}
+    noisy = {"family": "svm", "C": 1, "reduce": {"method": "random", "rank": 1}}
+    run(tiny(**keys, grid__kernel=GOOD), tmp_path / "s.zarr", client)
+    assert load(tmp_path / "s.zarr").status.sum() == 32
+    study = tiny(**keys, grid__kernel=GOOD, grid__classifier=noisy)
+    run(study, tmp_path / "s.zarr", client)
+    run(study, tmp_path / "once.zarr", client)
+    assert load(tmp_path / "s.zarr").status.sum() == 70
+    assert_identical(load(tmp_path / "s.zarr"), load(tmp_path / "once.zarr"))
+
+
+def test_a_task_too_large_for_memory_is_refused_before_anything_starts(tmp_path):
+    with pytest.raises(ls.InputError, match=r"n = 1000000.* needs .* of memory"):
+        ls.run(tiny(grid__n=10**6), tmp_path / "s.zarr")
+    assert not list(tmp_path.iterdir())
+
+
+def test_plan_counts_what_is_left_and_predicts_the_bytes(tmp_path, client):
+    store = tmp_path / "s.zarr"
+    study = tiny(trials=400, n_test=128, keep_scores=10, grid__gamma=[0.1, 1, 10, 100])
+    before = plan(study, Location(store))
+    assert (before.cells, before.trials_left, store.exists()) == (16, 800, False)
+    run(study, store, client)
+    size = sum(path.stat().st_size for path in store.rglob("*") if path.is_file())
+    assert 1 / 1.5 < before.store_bytes / size < 1.5
+    larger = tiny(trials=410, n_test=128, keep_scores=10, grid__n=[12, 16])
+    assert plan(larger, Location(store)).trials_left == 10 + 410

@@ -1,0 +1,94 @@
+"""Against a real S3 server, moto's, on the loopback interface."""
+
+import socket
+import subprocess
+import sys
+import uuid
+
+import fsspec
+import pytest
+
+import lssvm_sweep as ls
+from lssvm_sweep.store import lock
+from lssvm_sweep.store.location import LOCK, Location
+from lssvm_sweep.store.verify import repair, verify
+from processes import COMMAND, has_results, started, wait_until
+from studies import assert_agree, load, run, save, tiny
+
+
+@pytest.fixture(scope="module")
+def bucket():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    server = sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port
+    with pytest.MonkeyPatch.context() as patch, started(*server, stderr=subprocess.DEVNULL):
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            patch.setenv(name, "dummy")
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        wait_until(is_listening)
+        fsspec.filesystem("s3").mkdir("results")
+        yield "s3://results"
+        fsspec.get_filesystem_class("s3").clear_instance_cache()
+
+
+@pytest.fixture
+def store(bucket, monkeypatch):
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 3.0)
+    return f"{bucket}/{uuid.uuid4().hex}.zarr"
+
+
+@pytest.mark.slow
+def test_a_killed_run_resumes_and_grows(store, tmp_path, client):
+    first, final = {"trials": 3000}, {"trials": 3000, "grid__n": [12, 16, 20]}
+    arguments = "run", save(tmp_path / "s.toml", **first), "--out", store, "--quiet"
+    with started(*COMMAND, *arguments, "--scheduler", client.scheduler.address) as driver:
+        wait_until(lambda: has_results(store))
+        driver.kill()
+    assert Location(store).read(LOCK)
+    assert 0 < run(tiny(**first), store, client).trials < 6000
+    stale = ls.run(tiny(**first), store, client=client, quiet=True)
+    run(tiny(**final), store, client)
+    run(tiny(**final), tmp_path / "unbroken.zarr", client)
+    assert_agree(load(store), load(tmp_path / "unbroken.zarr"))
+    with pytest.raises(ls.InputError, match="open it again"):
+        ls.compare(stale)
+
+    assert verify(Location(store)) == []
+    Location(store).delete(["h_var/c.1.0.0.0.0.0.0"])
+    assert [fault.key for fault in repair(Location(store), print)] == ["h_var/c.1.0.0.0.0.0.0"]
+    assert run(tiny(**final), store, client).trials == 3000
+
+
+def test_a_live_lease_keeps_a_second_driver_out(store):
+    first = lock.acquire(Location(store), print)
+    with pytest.raises(ls.InputError, match="is being written by process"):
+        lock.acquire(Location(store), print)
+    first.close()
+    lock.acquire(Location(store), pytest.fail).close()
+
+
+def test_a_driver_that_has_lost_its_lease_cannot_write(store):
+    stalled = lock.acquire(Location(store), print)
+    with stalled._renewing:
+        second = lock.acquire(Location(store), print)
+    with pytest.raises(ls.RunError, match="taken over"):
+        stalled.check()
+    stalled.close()
+    second.check()
+    assert Location(store).read(LOCK)
+    second.close()
+
+
+def test_other_contents_and_a_missing_bucket_are_refused(store, client):
+    Location(store).write("thesis.tex", b"precious")
+    with pytest.raises(ls.InputError, match="not an lssvm-sweep store"):
+        run(tiny(), store, client)
+    with pytest.raises(ls.InputError, match="bucket does not exist"):
+        run(tiny(), "s3://absent/s.zarr", client)

@@ -1,0 +1,80 @@
+import shutil
+
+import pytest
+
+import lssvm_sweep as ls
+from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.verify import repair, verify
+from studies import assert_identical, load, run, tiny
+
+STUDY = tiny(
+    grid__kernel=[{"family": "gaussian", "sigma2": 1}, {"family": "custom", "f": "log(-x)"}],
+    grid__classifier={"family": "naive_bayes"},
+)
+NAMES = ["h_var", "scores", "status", "reason", "theory_var", "refined_error", "n", "kernel"]
+NAMES += ["trials_wanted", "classifier_error", "classifier_objective"]
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory, client):
+    store = tmp_path_factory.mktemp("original") / "s.zarr"
+    run(STUDY, store, client)
+    return store
+
+
+@pytest.fixture
+def store(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "s.zarr")
+
+
+def first_chunk(store, name):
+    return min(path for path in (store / name / "c").rglob("*") if path.is_file())
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[-6] ^= 1
+    path.write_bytes(content)
+
+
+HARM = {
+    "flipped": flip_a_bit,
+    "emptied": lambda path: path.write_bytes(b""),
+    "deleted": lambda path: path.unlink(),
+}
+
+
+@pytest.mark.parametrize("harm", HARM)
+def test_each_harmed_chunk_is_found_and_redone(original, store, client, harm):
+    assert verify(Location(store)) == []
+    # Status goes at the other point, so that it hides no other loss.
+    chunks = [first_chunk(store, name) for name in NAMES if name != "status"]
+    chunks.append(store / "status/c/1/0/0/0/0/0")
+    for chunk in chunks:
+        HARM[harm](chunk)
+    expected = sorted(str(chunk.relative_to(store)) for chunk in chunks)
+    assert sorted(fault.key for fault in verify(Location(store))) == expected
+    repair(Location(store), print)
+    assert verify(Location(store)) == []
+    run(STUDY, store, client)
+    assert_identical(load(store), load(original))
+
+
+def test_a_repair_redoes_only_what_was_lost(store, client):
+    first_chunk(store, "scores").unlink()
+    repair(Location(store), print)
+    assert run(STUDY, store, client).trials == 4
+
+
+def test_a_loss_is_found_after_later_trials_have_covered_it(store, client):
+    first_chunk(store, "h_mean").unlink()
+    run(tiny(trials=7, grid__kernel={"family": "gaussian", "sigma2": 1}), store, client)
+    assert [fault.problem for fault in verify(Location(store))] == [
+        "lacks values of finished trials"
+    ]
+
+
+def test_a_run_on_a_damaged_store_points_to_verify(store, client):
+    flip_a_bit(first_chunk(store, "h_mean"))
+    with pytest.raises(ls.InputError, match="--repair"):
+        run(tiny(grid__n=16), store, client)

@@ -1,0 +1,54 @@
+"""The docs' links lead somewhere, and the tutorial and the API's examples run as written."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import lssvm_sweep as ls
+from lssvm_sweep.study import names
+
+TOP = Path(__file__).parents[1]
+PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (TOP / "docs" / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_docs_list_every_public_and_every_reserved_name():
+    assert all(f"ls.{name}" in (TOP / "docs/api.md").read_text() for name in ls.__all__)
+    listed = set(
+        re.findall(r"\w+", (TOP / "docs/study-file.md").read_text().split("may not take")[1])
+    )
+    assert listed >= names.STORED | names.RETURNED | names.XARRAY
+
+
+def test_the_example_study_loads(tmp_path):
+    (tmp_path / "s.toml").write_text(blocks("study-file.md", "toml")[0])
+    assert len(ls.Study.load(tmp_path / "s.toml").kernels) == 11
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("page", "made"), [("tutorial.md", "width.pdf"), ("api.md", "table.zarr")])
+def test_a_page_runs_as_written(page, made, tmp_path):
+    for text in blocks(page, "toml"):
+        (tmp_path / "width.toml").write_text(text)
+    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
+    script = "\n".join([*blocks(page, "sh"), "python page.py"])
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    assert (tmp_path / made).exists()
