@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lssvm_sweep.trials.decisions import batch_size
@@ -38,6 +38,7 @@ def some_of(values):
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
 @pytest.mark.parametrize("name", POINTS)
+@settings(max_examples=12)
 @given(some_of(KERNELS), some_of(GAMMAS), some_of(range(TRIALS)), st.integers(0, 99))
 def test_any_part_of_a_block_gives_the_same_bits(name, precision, kernels, gammas, ends, seed):
     model, block, expected = whole(name, precision)

@@ -20,6 +20,8 @@ from lssvm_sweep.trials.statistics import result_bytes
 
 _MOST_KERNELS = 32
 """Of more kernels than this, an even sample stands for all."""
+_IN_PRACTICE = 1.3
+"""The rates are best cases, in cache. A trial is not, and shares the cache with other workers."""
 
 
 def trial_seconds(model: Model, block: Block) -> float:
@@ -29,10 +31,8 @@ def trial_seconds(model: Model, block: Block) -> float:
         trials = min(batch_size(model, block), block.point.trials)
         systems = trials * min(group_size(block, trials), len(kernels))
         sample = kernels[:: -(-len(kernels) // _MOST_KERNELS)]
-        seconds += _distance_seconds(model, block, trials)
-        seconds += len(kernels) * np.mean(
-            [_kernel_seconds(model, block, k, systems) for k in sample]
-        )
+        per_kernel = sum(_kernel_seconds(model, block, k, systems) for k in sample) / len(sample)
+        seconds += _IN_PRACTICE * (_draw_seconds(model, block, trials) + len(kernels) * per_kernel)
     if block.classifiers:
         from lssvm_sweep.trials.classifiers import fit_seconds
 
@@ -53,16 +53,16 @@ def block_bytes(model: Model, block: Block) -> int:
     return results + work
 
 
-def _distance_seconds(model: Model, block: Block, trials: int) -> float:
+def _draw_seconds(model: Model, block: Block, trials: int) -> float:
+    """For the samples and their distances, in a batch of so many trials."""
     n, p, m = block.point.n, block.point.p, 2 * block.point.n_test
     exact, working = rates("float64"), rates(block.precision)
     if isinstance(model, Empirical):
         calls, per_number = 120.0, 10 * exact.entry + exact.normal * bool(model.noise_variance)
     else:
         calls, per_number = 50.0, exact.normal + 2 * exact.entry
-        for covariance, n_a in zip(
-            model.covariances, (block.point.n1, n - block.point.n1), strict=True
-        ):
+        sizes = block.point.n1, n - block.point.n1
+        for covariance, n_a in zip(model.covariances, sizes, strict=True):
             if isinstance(covariance, Dense):
                 per_number += (n_a + m / 2) / (n + m) * p * exact.product
             calls += isinstance(covariance, Toeplitz) * p / 3 / trials
@@ -72,6 +72,7 @@ def _distance_seconds(model: Model, block: Block, trials: int) -> float:
 
 
 def _kernel_seconds(model: Model, block: Block, k: int, systems: int) -> float:
+    """For kernel k and its gammas, in a stack of so many systems."""
     n, m, limit = block.point.n, 2 * block.point.n_test, step_limit(block.point.n)
     exact, working = rates("float64"), rates(block.precision)
     needed = _steps(model, block, k)
@@ -81,17 +82,12 @@ def _kernel_seconds(model: Model, block: Block, k: int, systems: int) -> float:
 
     entries = n * (n / 2 + m) * kernel_rate(block.kernels[k], block.precision)
     step = n * n / 2 * working.pair + (steps + gammas) * n * exact.pair
-    step += (1.5 + gammas / 30 + 30 / systems) * exact.call
-    direct = n**3 * working.reduction + hard * (2 * n * n * working.pair + 12 * exact.call)
+    step += (0.6 + gammas / 60 + 30 / systems) * exact.call
+    lanczos = (steps + 1) * step + 150 / systems * exact.call
+    direct = n**3 * working.reduction + 100 * exact.call if hard else 0
+    direct += hard * (2 * n * n * working.pair + 12 * exact.call)
     decisions = gammas * m * (n * working.pair / 2 + 12 * exact.entry)
-    overhead = 150 / systems * exact.call
-    return (
-        entries
-        + (steps + 1) * step
-        + (hard > 0) * (direct + 100 * exact.call)
-        + decisions
-        + overhead
-    )
+    return entries + lanczos + direct + decisions
 
 
 def _steps(model: Model, block: Block, k: int) -> Floats:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
@@ -49,7 +48,7 @@ class LSSVM(BinaryEstimator):
         self.gamma = gamma
 
     def _fit(self, x: Floats, y: Floats) -> None:
-        options = self._options()
+        options = self._checked(_Options)
         require_order(len(x))
         centre = x.mean(axis=0)
         x = x - centre
@@ -77,12 +76,3 @@ class LSSVM(BinaryEstimator):
         if len(bad := np.flatnonzero(~np.isfinite(scores))):
             raise InputError(f"X[{bad[0]}]: f is not finite at its distance to a training sample")
         return scores
-
-    def _options(self) -> _Options:
-        given = {key: value for key, value in self.get_params().items() if value is not None}
-        try:
-            return _Options.model_validate(given)
-        except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"][::2]))
-            raise InputError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
