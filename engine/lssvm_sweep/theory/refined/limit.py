@@ -18,8 +18,8 @@ from lssvm_sweep.theory.refined.quadrature import quadrature_moments
 from lssvm_sweep.theory.refined.rows import row_moments
 from lssvm_sweep.theory.refined.shape import Shape
 
-_TAILS = (32, 24)
-_AGREEMENT = 2e-3
+_TAILS = (24, 18)
+_AGREEMENT = 5e-3
 """Between two grids: of the mean in standard deviations, and of the variance in proportion."""
 
 

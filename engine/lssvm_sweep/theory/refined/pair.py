@@ -129,7 +129,7 @@ def _of_diagonals(model: GaussianMixture, d: Floats) -> Spectrum:
     variances, group = np.unique(variances, axis=1, return_inverse=True)
     count = np.append(np.ones(k - 1), model.p - k + 1)
     energy = np.append(d[: k - 1] ** 2, d[k - 1 :] @ d[k - 1 :])
-    return Spectrum(variances, np.bincount(group, count), np.bincount(group, energy))
+    return Spectrum(variances, *(np.bincount(group, x).astype(float) for x in (count, energy)))
 
 
 def _of_matrices(C: Floats, d: Floats) -> Pair:
@@ -172,8 +172,8 @@ def _of_rows(model: Empirical) -> Pair:
     """The sample means and covariances, with the noise. Outside the rows' span it is alone."""
     first, second = model.rows
     if (size := order(model)) < model.p:
-        coordinates = np.linalg.qr((np.vstack(model.rows) - first[0]).T, mode="r").T
-        first, second = np.split(coordinates, [len(first)])
+        coordinates = np.linalg.qr((np.vstack(model.rows) - first[0]).T, mode="r")
+        first, second = np.split(np.transpose(coordinates), [len(first)])
     C = np.stack([np.atleast_2d(np.cov(rows, rowvar=False)) for rows in (first, second)])
     d = second.mean(axis=0) - first.mean(axis=0)
     noise = model.noise_variance

@@ -23,8 +23,8 @@ from lssvm_sweep.theory.refined.shells import Expansion, Shells
 _CELLS_AT_ONCE = 256
 _NEARLY_ZERO = 1e-12
 """Gamma times the kernel's magnitude, where part B stands in for its own limit."""
-_MAX_MISMATCH = np.log(2)
-"""Part B may miss the exact variance by more than this only while gamma just scales h."""
+_MAX_STRAIN = 1 / 3
+"""Part B's mismatch with part A, squared, times how far gamma has moved it from its limit."""
 
 
 @dataclass(frozen=True)
@@ -106,12 +106,13 @@ def _joined(
     M0, W0, growth = exact.mean[k], exact.var[k], found.var / W1
     mean = found.mean + np.sign(found.gain) * (M0 - M1) * np.sqrt(growth)
     var = W0 * growth
-    mismatch = np.minimum(np.abs(np.log(W0 / W1)), np.abs(np.log(growth / found.gain**2)))
+    mismatch = np.maximum((M0 - M1) ** 2 / W1, np.log(W0 / W1) ** 2)
+    strain = mismatch * np.abs(np.log(growth / found.gain**2))
     failures = {
         reasons.CROWDED: found.crowded,
         reasons.SINGULAR: found.singular & _in_range(W1),
         reasons.NO_VARIANCE: ~(_in_range(W1) & _in_range(var) & np.isfinite(mean).all(axis=1)),
-        reasons.FAR_FROM_QUADRATIC: (mismatch > _MAX_MISMATCH).any(axis=1),
+        reasons.FAR_FROM_QUADRATIC: (strain > _MAX_STRAIN).any(axis=1),
     }
     reason = np.select(list(failures.values()), list(failures), "")
     mean[reason != ""] = var[reason != ""] = np.nan
@@ -120,4 +121,4 @@ def _joined(
 
 def _in_range(var: Floats) -> Array:
     # The margin keeps the variance at nearly zero gamma from underflow too.
-    return ((var > 1e-270) & (var < np.inf)).all(axis=1)
+    return (var.min(axis=1) > 1e-270) & (var.max(axis=1) < np.inf)

@@ -39,7 +39,10 @@ class _Distance:
         """On a grid that leaves out at most exp(-tail) on each side (Laurent and Massart)."""
         mean = count @ variances + energy.sum()
         spread = np.sqrt(4 * tail * (count @ variances**2 + 2 * energy @ variances))
-        low, high = max(0, mean - spread), mean + spread + 2 * tail * variances.max()
+        high = mean + spread + 2 * tail * variances.max()
+        # At small p the density has a kink at 0. A margin below it and a smooth cut of the
+        # frequencies keep its ripples from wrapping round to the other end, where f may be large.
+        low = max(mean - spread, -high / 8)
         for nodes in _NODES:
             step = (high - low) / nodes
             x = low + step * (np.arange(nodes) + 0.5)
@@ -50,7 +53,7 @@ class _Distance:
             resolved = abs(transform[nodes // 2]) < np.exp(-tail)
             if resolved or 2 * nodes**2 * len(count) > _MAX_TERMS:
                 break
-        transform[nodes // 2] = 0
+        transform *= np.exp(-36 * (2 * np.fft.fftfreq(nodes)) ** 24)
         return cls(x, np.fft.ifft(transform).real, transform, R)
 
 
@@ -74,7 +77,9 @@ def quadrature_moments(
     @cache
     def values(a: int, b: int) -> tuple[Floats, Floats]:
         """Each kernel's mean, and its values on the grid less that mean."""
-        f = np.array([kernel(distance(a, b).x, tau) for kernel in kernels])
+        x = np.append(0, distance(a, b).x)
+        f = np.array([kernel(np.abs(x), tau) for kernel in kernels])
+        f = np.where(x < 0, 2 * f[:, :1] - f, f)[:, 1:]  # continued smoothly below 0
         mean = (f * distance(a, b).mass).sum(axis=-1)
         return mean, f - mean[:, None]
 

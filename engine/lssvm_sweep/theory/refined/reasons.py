@@ -9,7 +9,7 @@ NOT_COMMUTING = (
     "the covariances do not commute, so only gaussian, quadratic and matched kernels are covered"
 )
 NOT_FINITE = "the kernel is not finite at every distance that occurs"
-UNRESOLVED = "the kernel is too steep or too rough to be integrated over the distances"
+UNRESOLVED = "the kernel is too steep or too rough, or p too small, to integrate over the distances"
 NO_VARIANCE = "the variance of h is zero, or beyond the range of floating point"
 CROWDED = "n is too large at this gamma for data with so few effective dimensions"
 SINGULAR = "the system is too close to singular at this gamma for h to have stable moments"

@@ -12,7 +12,7 @@ from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.traces import Traces
 from lssvm_sweep.theory.refined.pair import Matrices, Pair, Spectrum
 
-_STEP = 0.25
+_STEP = 0.2
 """Between the values of log(x_1 / x_2) at which x_1 C_1 + x_2 C_2 is diagonalised."""
 _STENCIL = np.arange(-3, 5)
 _MAX_LOG_RATIO = 16
@@ -24,7 +24,8 @@ class Resolvent:
     def __init__(self, pair: Pair, p: int) -> None:
         self._pair = pair
         self._p = p
-        self._node = cache(partial(_diagonalise, pair.matrices))
+        if pair.matrices:
+            self._node = cache(partial(_diagonalise, pair.matrices))
 
     def traces(self, x: Floats) -> Traces:
         """tr C_a Q, tr C_a Q C_b Q, d'Q d and d'Q C_a Q d, for x (cell, 2) of one sign per cell.

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def row_moments(model: Empirical, kernels: Sequence[Kernel], tau: float) -> RowM
 
 def _average(records: Iterable[Iterable[Floats]]) -> list[Floats]:
     """Field by field, holding one record at a time."""
-    averages: list[Floats] = []
+    averages: list[Any] = []
     for count, record in enumerate(records):
         fields = zip_longest(averages, record, fillvalue=0)
         averages = [old + (new - old) / (count + 1) for old, new in fields]

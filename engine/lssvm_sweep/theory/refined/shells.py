@@ -115,4 +115,4 @@ class Expansion:
     def magnitude(self) -> Floats:
         """(.,): about the largest value of the kernel; not finite unless they all are."""
         parts = (self.level, self.signal, self.peak, self.excess)
-        return sum(np.abs(part).reshape(len(part), -1).max(axis=1) for part in parts)
+        return np.abs(np.hstack([part.reshape(len(part), -1) for part in parts])).max(axis=1)
