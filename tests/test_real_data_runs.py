@@ -35,24 +35,30 @@ def samples():
     return samples
 
 
-def test_mnist_gives_the_table_of_the_reference(mnist, reference, client, tmp_path):
-    ds = ls.run(local_mnist(mnist, trials=2), tmp_path / "s", client=client, quiet=True)
-    for name, snr_db in NOISE.items():
-        table = ds[STATISTICS].sel(snr_db=snr_db).to_dataarray().values.ravel()
-        assert [float(f"{value:.4g}") for value in table] == reference["mnist_test_set"][name][
-            "table"
-        ]
+def four_digits(values):
+    return [float(f"{value:.4g}") for value in values]
+
+
+@pytest.mark.parametrize("noise", NOISE)
+def test_mnist_gives_the_table_of_the_reference(mnist, reference, noise):
+    study = local_mnist(mnist, **{"parameters.snr_db": NOISE[noise]})
+    t = study.population.at(study.points[0]).traces
+    table = [t.mean_distance, t.trace_difference**2 / t.p, t.squared_difference / t.p]
+    assert four_digits(table) == reference["mnist_test_set"][noise]["table"]
 
 
 @pytest.mark.slow
-def test_mnist_gives_the_error_rates_of_the_reference(mnist, reference, client, tmp_path):
+def test_an_mnist_store_holds_the_reference_table_and_errors(mnist, reference, client, tmp_path):
     ds = ls.run(local_mnist(mnist), tmp_path / "s", client=client, quiet=True)
     for name, snr_db in NOISE.items():
         expected, got = reference["mnist_test_set"][name], ls.error_rate(ds.sel(snr_db=snr_db))
+        table = ds[STATISTICS].sel(snr_db=snr_db).to_dataarray().values.ravel()
+        assert four_digits(table) == expected["table"]
         se = np.hypot(got.se.item(), expected["error_se"])
         assert got.simulated.item() == pytest.approx(expected["error"], abs=4 * se)
 
 
+@pytest.mark.slow
 def test_the_digits_study_runs_offline_and_noise_costs_accuracy(client, tmp_path):
     study = ls.Study.load("digits", {"trials": 20, "grid.n": 64, "grid.kernel": GAUSSIAN})
     rates = ls.error_rate(ls.run(study, tmp_path / "s", client=client, quiet=True))

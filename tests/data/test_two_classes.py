@@ -1,6 +1,9 @@
+import itertools
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -92,6 +95,13 @@ def test_wide_data_needs_no_p_by_p_matrix():
     samples = draw(200, 50_000)
     batches = (Batch(samples[i : i + 4], labels_of(4)) for i in range(0, 200, 4))
     assert peak_bytes(batches) < 2 * samples.nbytes
+
+
+def test_classes_too_large_for_memory_are_refused_as_they_pass_the_limit(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**6))
+    endless = itertools.repeat(Batch(draw(200, 50), labels_of(200)))
+    with pytest.raises(InputError, match="a third of the free memory"):
+        TwoClasses.keep(endless, ("a", "b"), normalise=True)
 
 
 def test_the_other_classes_are_not_held():

@@ -84,6 +84,21 @@ def test_each_key_that_changes_the_draws_changes_the_identity(change):
     assert json.loads(json.dumps(identity, allow_nan=False)) == identity
 
 
+def test_labels_that_name_both_a_column_and_a_file_are_refused(tmp_path):
+    (tmp_path / "y.txt").rename("digit")
+    with pytest.raises(InputError, match="'digit' is both a column and a file"):
+        study(file="table.csv", labels="digit")
+
+
+@pytest.mark.filterwarnings("error")
+def test_noise_that_an_offset_inflates_gives_a_warning():
+    np.savez("offset.npz", X=SAMPLES + np.array([1e6, 0, 0, 0, 0]), y=LABELS)
+    study(file="offset.npz")
+    study(snr_db=0)
+    with pytest.warns(UserWarning, match="data.snr_db: .*centre each feature"):
+        study(file="offset.npz", snr_db=0)
+
+
 def test_the_data_travels_without_its_file(tmp_path):
     loaded = study()
     (tmp_path / "both.npz").unlink()

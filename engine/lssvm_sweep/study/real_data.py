@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ from lssvm_sweep.study.formulas import Formula, formula
 from lssvm_sweep.study.point import Point
 
 MIN_SNR_DB = -200
+_CLEAN = formula("inf")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +100,22 @@ def _resolved(path: str, base: Path) -> Path:
     return base / os.path.expanduser(path)  # noqa: PTH111 (Path's raises for an unknown user)
 
 
+def _warn_of_offsets(samples: TwoClasses) -> None:
+    if (ratio := samples.entry_variance / samples.feature_variance) > 10:
+        warnings.warn(
+            "data.snr_db: noise is measured against the variance of all entries, which is "
+            f"{ratio:.3g} times that of the features because their means differ; "
+            "centre each feature to measure it against their variance",
+            stacklevel=2,
+        )
+
+
 class DataSection(Frozen):
     file: str | None = None
     source: Annotated[str, PlainValidator(_source)] | None = None
     labels: Annotated[Column, PlainValidator(_column)] | None = None
     classes: Annotated[tuple[str, str], PlainValidator(_classes)]
-    snr_db: Formula = formula("inf")
+    snr_db: Formula = _CLEAN
     normalise: StrictBool = True
     drop: Annotated[tuple[Column, ...], PlainValidator(_columns)] = ()
     header: StrictBool | None = None
@@ -134,6 +146,8 @@ class DataSection(Frozen):
             batches = file_batches(paths["file"], paths.get("labels"), options, self.classes)
             sums = {key: checksum(path) for key, path in paths.items()}
         samples = TwoClasses.keep(batches, self.classes, self.normalise)
+        if self.snr_db != _CLEAN:
+            _warn_of_offsets(samples)
         checksums = {f"data.{key}": value for key, value in sums.items()}
         return RealData(samples, self.classes, self.snr_db, checksums, self._identity() | sums)
 

@@ -32,6 +32,11 @@ class Columns:
     def of(cls, header: Record | None, body: Body, options: TableOptions) -> Self:
         survey = _Survey(header, body, options)
         headings = survey.headings
+        if options.label_file in headings:
+            raise InputError(
+                f"data.labels: {options.label_file!r} is both a column and a file; give the "
+                f"column's position, {headings.index(options.label_file) + 1}, or rename the file"
+            )
         labels = None if options.labels is None else find_column(options.labels, headings, "labels")
         taken = {labels, *(find_column(column, headings, "drop") for column in options.drop)}
         empty = [c for c in range(len(headings)) if c not in taken and survey.is_empty(c)]

@@ -19,6 +19,8 @@ class TableOptions:
     header: bool | None = None
     index: bool | None = None
     decimal: str | None = None
+    label_file: str | None = None
+    """Its name, if the labels are in a file."""
     matrix: bool = False
     """Whether the file is a mean or a covariance, for which a study has none of these keys."""
 

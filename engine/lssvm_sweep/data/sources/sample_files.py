@@ -1,6 +1,7 @@
 """The samples of a file in any format, joined with their labels."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from lssvm_sweep.data.sources import files
@@ -43,7 +44,7 @@ def _labelled_array(path: Path, given: LabelFile) -> Iterator[Batch]:
 
 def _labelled_table(path: Path, given: LabelFile, options: TableOptions) -> Iterator[Batch]:
     count = 0
-    for batch in table_batches(path, options):
+    for batch in table_batches(path, replace(options, label_file=given.path.name)):
         start, count = count, count + len(batch.values)
         if count <= len(given.labels):
             yield Batch(batch.values, given.labels[start:count])
