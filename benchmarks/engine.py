@@ -11,19 +11,12 @@ from functools import partial
 import numpy as np
 
 from engine_baselines import cached, expert, floor, published
-from engine_cases import (
-    INDEFINITE,
-    MANY_GAMMAS,
-    ONE_CELL,
-    case,
-    least_seconds,
-    machine,
-    mnist_keys,
-    verdict,
-)
+from engine_cases import INDEFINITE, MANY_GAMMAS, ONE_CELL, case, mnist_keys
+from engine_timing import least_seconds, machine, verdict
 from lssvm_sweep.trials.blas import one_thread
 from lssvm_sweep.trials.execute import replay_trial, run_block
 
+PRECISIONS = "float64", "float32"
 TRIALS = {32: 256, 256: 14, 1024: 1, 2048: 1}
 """In one block: a fifth of a second or more, as in a run."""
 
@@ -66,10 +59,11 @@ def sweeps(rounds, everything):
         if n < 2048:
             require_agreement(model, block)
         own = rounds if n < 2048 else max(1, rounds // 3)
-        times = [*trial_times(model, block, own, [floor, expert], ("float64", "float32"))]
+        times = [*trial_times(model, block, own, [floor, expert], PRECISIONS)]
         engine, single, lowest, experts = times
         times.append(per_cell_time(cached, model, block))
-        times.append(per_cell_time(published, model, block) if n < 2048 or everything else np.nan)
+        if n < 2048 or everything:
+            times.append(per_cell_time(published, model, block))
         print(f"{n:12}" + "".join(f"{1e3 * seconds:12,.2f}" for seconds in times))
         yield f"engine / floor, n = {n}, at most {most}", engine / lowest, engine <= most * lowest
         if least:
@@ -78,6 +72,14 @@ def sweeps(rounds, everything):
     yield "float64 / float32, n = 2048, at least 1.6", engine / single, engine >= 1.6 * single
     engine, lowest = trial_times(*case(256, 28, ONE_CELL), rounds, [floor])
     yield "engine / floor, one cell, n = 256, at most 1.3", engine / lowest, engine <= 1.3 * lowest
+
+
+def float32_accuracy():
+    widths = [{"family": "gaussian", "sigma2": {"log2": [-6, 8], "num": 15}}]
+    model, block = case(2048, 1, {"grid.kernel": widths})
+    exact, h = (replay_trial(model, replace(block, precision=p))[2] for p in PRECISIONS)
+    gap = np.max(np.abs(h - exact).max(axis=(2, 3)) / np.sqrt(exact.var(axis=3).mean(axis=2)))
+    yield "float32's error in sd, n = 2048, sigma2 = 2^-6 to 2^8, at most 1e-3", gap, gap <= 1e-3
 
 
 def hard_systems(rounds, mnist):
@@ -106,11 +108,12 @@ def main():
     with one_thread():
         targets = [
             *sweeps(options.rounds, options.all),
+            *float32_accuracy(),
             *hard_systems(options.rounds, options.mnist),
         ]
     print()
     for name, ratio, met in targets:
-        print(f"{name:76}{ratio:7.2f}  {verdict(met)}")
+        print(f"{name:76}{ratio:9.3g}  {verdict(met)}")
     return int(not all(met for *_, met in targets))
 
 

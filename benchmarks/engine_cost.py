@@ -12,16 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from engine_cases import (
-    INDEFINITE,
-    MANY_GAMMAS,
-    ONE_CELL,
-    case,
-    least_seconds,
-    machine,
-    mnist_keys,
-    verdict,
-)
+from engine_cases import INDEFINITE, MANY_GAMMAS, ONE_CELL, case, mnist_keys
+from engine_timing import least_seconds, machine, verdict
 from lssvm_sweep.trials.cost import block_bytes, trial_seconds
 from lssvm_sweep.trials.execute import run_block
 

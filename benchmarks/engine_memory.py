@@ -8,7 +8,8 @@ import resource
 import sys
 import time
 
-from engine_cases import INDEFINITE, case, machine, verdict
+from engine_cases import INDEFINITE, case
+from engine_timing import machine, verdict
 from lssvm_sweep.trials.block import DONE
 from lssvm_sweep.trials.cost import block_bytes, trial_seconds
 from lssvm_sweep.trials.execute import run_block

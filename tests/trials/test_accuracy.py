@@ -6,6 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 
+import lssvm_sweep as ls
 from lssvm_sweep.data.covariances import Dense, Matrix
 from lssvm_sweep.kernels import Custom, Gaussian, Laplace, Matched, Quadratic
 from lssvm_sweep.trials.execute import replay_trial
@@ -56,6 +57,13 @@ def test_means_offset_by_a_million_lose_no_digits():
 def test_awkward_real_data_gives_the_dense_h(rows):
     model = real_model(*rows)
     assert gap_to_dense(model, block_of(model, 70)) < 1e-8
+
+
+def test_mnist_gives_the_dense_h(mnist):
+    files = {"file": "t10k-images-idx3-ubyte.gz", "labels": "t10k-labels-idx1-ubyte.gz"}
+    study = ls.Study.load("mnist", {f"data.{key}": str(mnist / x) for key, x in files.items()})
+    model = study.population.at(study.points[-1])
+    assert gap_to_dense(model, block_of(model, 200)) < 1e-8
 
 
 def slides_h(f, gamma, train, test, n1):

@@ -12,7 +12,7 @@ from lssvm_sweep.trials.decisions import Decisions
 _PER_CLASS = ("h_mean", "h_var", "error", "error_at_zero")
 
 _NOT_FINITE = "h is not finite: f overflows or is undefined at a test sample's distance"
-_VANISHES = "h is 0, or its square underflows float64: the kernel is constant or too narrow"
+_VANISHES = "h is 0 or its square underflows: the kernel is constant or too narrow, or gamma tiny"
 
 
 def result_bytes(block: Block) -> int:

@@ -53,6 +53,7 @@ def _run(
     directions, images = np.empty((2, systems, 1 + limit + _CHUNK, n))
     directions[:, 0], directions[:, 1] = n**-0.5, start
     basis = directions[:, 1:]
+    # From here a shift is a row: NumPy is quickest along the longer dimension, the systems.
     shifts = shifts.T.copy()
     going = np.ones(shifts.shape, bool)
     residual, best, fill = np.ones(going.shape), np.ones(going.shape), np.zeros(going.shape)

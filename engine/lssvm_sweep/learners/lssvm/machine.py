@@ -21,7 +21,7 @@ from lssvm_sweep.learners.lssvm.distances import Training
 from lssvm_sweep.learners.lssvm.packed import Packed, diagonal
 
 _PANEL = 1 << 15
-"""Kernel entries of one trial that are evaluated together, and stay in cache."""
+"""Kernel entries of one trial that are evaluated together, so that their passes stay in cache."""
 
 _NO_DIAGONAL = "f(0) + n/gamma, the diagonal of the system, is not finite"
 _NOT_FINITE = "f is not finite at the distance between two training samples"
