@@ -11,7 +11,7 @@ SIZES = [32, 64, 128, 256, 512]
 
 
 def fitted(gap, se=0.01):
-    """The convergence of given gaps (cell, n) in the error rate, with no refined theory to go by."""
+    """The convergence of gaps (cell, n) in the error rate, with no refined theory to go by."""
     gap = xr.DataArray(gap, dims=("cell", "n"), coords={"n": SIZES})
     gap = gap.assign_coords(p=2 * gap.n, n_test=xr.full_like(gap.n, 50))
     store = xr.Dataset({f"theory_{name}": xr.ones_like(gap) for name in QUANTITIES})

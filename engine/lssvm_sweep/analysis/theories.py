@@ -11,9 +11,10 @@ Theory = Literal["asymptotic", "refined"]
 
 QUANTITIES = ("h_mean", "var", "error")
 CAVEAT = (
-    "The predicted error rate assumes that the decision function is Gaussian within each class. "
-    "On real data and for narrow kernels it is not, and the prediction can be poor even where "
-    "the mean and the variance are right."
+    "Predicted error rates assume that h is Gaussian within each class. On real data and for "
+    "narrow kernels it is not, and they can be poor even where the mean and the variance are "
+    "right. The exception is the refined theory on real data at g = c2 - c1, which takes the "
+    "shape of h from the data and holds for small gamma."
 )
 """The attribute `caveat` of every result that holds a predicted error rate."""
 
