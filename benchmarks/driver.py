@@ -13,7 +13,6 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-import numpy as np
 import psutil
 from distributed import Client
 
@@ -67,19 +66,24 @@ def per_block(blocks: int, folder: Path) -> dict[str, float]:
             process.wait()
 
 
-def idle_resume(trials: int, store: Path) -> float:
-    """Seconds for the whole command. The store is filled by repeating 1,000 real trials."""
-    study = ls.Study.load("kernel-table", changes(trials))
+def fill(trials: int, store: Path) -> float:
+    """Store 10,000 real trials again and again. Returns the trial results written per second."""
+    study, size = ls.Study.load("kernel-table", changes(trials)), 10_000
     (point,) = study.points
-    results = run_block(study.population.at(point), block_of(study, point, range(1000)))
+    results = run_block(study.population.at(point), block_of(study, point, range(size)))
+    del results["scores"]
     with writing(study, Location(store), print) as writer:
         writer.want([trials])
-        repeated = {
-            name: np.repeat(values, trials // 1000, axis=2) if values.ndim in (3, 4) else values
-            for name, values in results.items()
-        }
-        writer.write(block_of(study, point, range(trials)), repeated)
+        start = time.perf_counter()
+        for first in range(0, trials, size):
+            writer.write(block_of(study, point, range(first, first + size)), results)
+        seconds = time.perf_counter() - start
     ls.run(study, store, workers=1, quiet=True)  # Adds the theory.
+    return trials * len(study.kernels) / seconds
+
+
+def idle_resume(trials: int, store: Path) -> float:
+    """Seconds for the whole command."""
     options = [f"--set={key}={value}" for key, value in changes(trials).items()]
     command = [sys.executable, "-m", "lssvm_sweep", "run", "kernel-table", "--out", str(store)]
     start = time.perf_counter()
@@ -92,6 +96,9 @@ def main() -> None:
     parser.add_argument("--blocks", type=int, default=2000, help="and ten times as many")
     blocks = parser.parse_args().blocks
     with tempfile.TemporaryDirectory() as name:
+        print(
+            f"The driver writes {fill(10**6, Path(name) / 'full.zarr'):,.0f} trial results a second"
+        )
         seconds = idle_resume(10**6, Path(name) / "full.zarr")
         print(f"A resume with nothing to do, on 10^6 trials of 4 cells: {seconds:.1f} s")
         few, many = (per_block(count, Path(name)) for count in (blocks, 10 * blocks))

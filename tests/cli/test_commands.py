@@ -69,7 +69,7 @@ def test_a_whole_visit(cli, tmp_path, client):
         ("run kernel-table --set grid.c1=0.001", "leaves class 1 empty"),
         ("run kernel-table --set grid.gamma=0", "must be above 0"),
         ("run kernel-table --set class2.cov.toeplitz=2", "positive semi-definite"),
-        ("run kernel-table --set grid.n=1000000", "of memory"),
+        ("run kernel-table --set grid.n=40000 --set n_test=1000000", "of memory"),
         ("run kernel-table --set trials", "expected KEY=VALUE"),
         ("run kernel-table --out ftp://127.0.0.1/s", "a path or an s3:// URL"),
         ("run kernel-table --cluster htcondor --workers 1", "jobqueue.htcondor.cores"),
@@ -98,4 +98,4 @@ def test_help_does_not_import_the_numerical_stack():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "--scheduler" in done.stdout
     assert "typer" in imported
-    assert not imported & {"numpy", "dask", "xarray", "pydantic"}
+    assert not imported & {"numpy", "dask", "xarray", "scipy"}

@@ -40,7 +40,7 @@ def worker(scheduler, folder, **environment):
 
 def test_separate_workers_need_neither_the_store_nor_the_inputs(tmp_path, scheduler, client):
     np.save(tmp_path / "C.npy", np.diag(np.arange(1.0, 7)))
-    study = save(tmp_path / "s.toml", grid__p=6, class1__cov={"file": "C.npy"})
+    study = save(tmp_path / "s.toml", grid__p=6, class1__cov={"file": tmp_path / "C.npy"})
     run(ls.Study.load(study), tmp_path / "expected.zarr", client)
     arguments = "run", "s.toml", "--scheduler", scheduler, "--quiet"
     with started(*COMMAND, *arguments, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as driver:

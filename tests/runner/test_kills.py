@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import time
+from collections import Counter
 
 import psutil
 import pytest
@@ -48,50 +49,51 @@ def kill_a_worker(client, chance):
         os.kill(chance.choice(pids), signal.SIGKILL)
 
 
+def runs_recorded(store):
+    root = Root.find(Location(store))
+    return len(root.attributes["runs"]) if root else 0
+
+
+def kill_during_a_run(study, store, client, delay, chance):
+    """Returns whether the driver still held the store when it was killed."""
+    arguments = "run", study, "--out", store, "--scheduler", client.scheduler.address, "--quiet"
+    with started(*COMMAND, *arguments) as driver:
+        wait_until(lambda: holds_lock(driver, store) or driver.poll() is not None)
+        time.sleep(delay)
+        if chance.random() < 0.25:
+            kill_a_worker(client, chance)
+        driver.kill()
+    return bool(holds_lock(driver, store))
+
+
 @pytest.mark.parametrize(
     "kills", [2, pytest.param(int(os.environ.get("KILLS", "12")), marks=pytest.mark.slow)]
 )
 def test_a_store_survives_kills_at_random_moments(tmp_path, expendable, kills):
-    chance, studies = random.Random(kills), []
-    for i, step in enumerate(STEPS):
-        studies.append(save(tmp_path / f"{i}.toml", **step))
+    chance, found = random.Random(kills), Counter()
+    run(tiny(), tmp_path / "warm-up.zarr", expendable)
     start = time.monotonic()
     run(tiny(**STEPS[-1]), tmp_path / "unbroken.zarr", expendable)
     seconds, unbroken = time.monotonic() - start, load(tmp_path / "unbroken.zarr")
 
-    for campaign in range(kills):
-        store, finished = tmp_path / f"{campaign}.zarr", 0
-        for step, study in zip(STEPS, studies, strict=True):
-            is_killed = kills > 0 and (step is not STEPS[0] or chance.random() < 0.5)
-            while is_killed:
-                arguments = (
-                    "run",
-                    study,
-                    "--out",
-                    store,
-                    "--scheduler",
-                    expendable.scheduler.address,
-                )
-                with started(*COMMAND, *arguments, "--quiet") as driver:
-                    wait_until(lambda: holds_lock(driver, store) or driver.poll() is not None)  # noqa: B023
-                    # Growth comes first, so early moments are the likelier.
-                    time.sleep(seconds * chance.random() ** 2)
-                    if chance.random() < 0.25:
-                        kill_a_worker(expendable, chance)
-                    was_writing = holds_lock(driver, store)
-                    driver.kill()
-                kills -= bool(was_writing)
-                is_killed = was_writing and kills > 0 and chance.random() < 0.5
+    while found.total() < kills:
+        store, finished = tmp_path / f"{found.total()}-{chance.random()}.zarr", 0
+        for step in STEPS:
+            study = save(tmp_path / "s.toml", **step)
+            for _ in range(min(chance.randint(1, 3), kills - found.total(), kills // 2)):
+                # Growth comes first in a run, so early moments are made the likelier.
+                delay, before = seconds * chance.random() ** 2, runs_recorded(store)
+                if not kill_during_a_run(study, store, expendable, delay, chance):
+                    break
+                found["after growth" if runs_recorded(store) > before else "in growth"] += 1
                 if (root := Root.find(Location(store))) and root.arrays:
                     assert_agree(now := load(store), unbroken, partly=True)
                     assert now.status.sum() >= finished
                     finished = now.status.sum()
             run(tiny(**step), store, expendable)
-        assert_agree(load(store), unbroken)
+        assert_identical(load(store), unbroken)
         assert verify(Location(store)) == []
-        if kills == 0:
-            break
-    assert kills == 0
+    print(dict(found))
 
 
 def test_a_lost_workers_blocks_are_run_again(tmp_path, expendable):

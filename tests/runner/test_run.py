@@ -84,8 +84,8 @@ def test_a_noisier_cell_adds_trials_to_the_old_ones_up_to_the_cap(tmp_path, clie
 
 
 def test_a_task_too_large_for_memory_is_refused_before_anything_starts(tmp_path):
-    with pytest.raises(ls.InputError, match=r"n = 1000000.* needs .* of memory"):
-        ls.run(tiny(grid__n=10**6), tmp_path / "s.zarr")
+    with pytest.raises(ls.InputError, match=r"n = 40000.* needs .* of memory"):
+        ls.run(tiny(grid__n=40_000, n_test=10**6), tmp_path / "s.zarr")
     assert not list(tmp_path.iterdir())
 
 

@@ -66,6 +66,10 @@ class Place:
         if self.batch_system and not self.workers:
             raise InputError("--cluster needs --workers, the number of workers to ask for")
 
+    @property
+    def is_local(self) -> bool:
+        return not (self.client or self.scheduler or self.batch_system)
+
 
 def prepare(
     place: Place, what: str, need: int, stack: ExitStack, listen: Listener

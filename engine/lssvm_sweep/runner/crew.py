@@ -11,17 +11,16 @@ from lssvm_sweep.runner import versions
 from lssvm_sweep.runner.events import Listener
 from lssvm_sweep.runner.memory import budget, require_fit
 
-_PATIENCE_SECONDS = 5.0
-
 
 class Crew:
-    def __init__(self, client: Client, listen: Listener) -> None:
-        self._client, self._listen = client, listen
+    def __init__(self, client: Client, listen: Listener, patience: float) -> None:
+        """After `patience` seconds without a worker, it says that it is waiting."""
+        self.client, self._listen, self._patience = client, listen, patience
         self.workers: dict[str, dict[str, Any]] = {}
         self.threads = 0
         self._budgets: dict[str, float] = {}
         self._looked = -math.inf
-        self._notice_due = time.monotonic() + _PATIENCE_SECONDS
+        self._notice_due = time.monotonic() + patience
 
     def refresh(self) -> bool:
         """Ask the scheduler, unless that was done just now. Returns whether it was asked."""
@@ -29,14 +28,14 @@ class Crew:
         if self.workers and now < self._looked + 1 + len(self.workers) / 200:
             return False
         self._looked = now
-        self.workers = _workers(self._client)
+        self.workers = _workers(self.client)
         self.threads = sum(worker["nthreads"] for worker in self.workers.values())
         self._budgets = {address: budget(w["memory_limit"]) for address, w in self.workers.items()}
         if self.workers:
-            self._notice_due = now + _PATIENCE_SECONDS
+            self._notice_due = now + self._patience
         elif now > self._notice_due:
             self._notice_due = now + 300
-            address = self._client.scheduler_info()["address"]
+            address = self.client.scheduler_info()["address"]
             self._listen(f"waiting for workers to join {address}")
         return True
 

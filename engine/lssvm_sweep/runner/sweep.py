@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 from lssvm_sweep.errors import RunError
 from lssvm_sweep.runner import clusters, sizing, versions
 from lssvm_sweep.runner.backlog import Backlog, Tally
+from lssvm_sweep.runner.crew import Crew
 from lssvm_sweep.runner.events import Listener
 from lssvm_sweep.runner.gaps import stages
 from lssvm_sweep.runner.signals import interruptible
@@ -39,7 +40,8 @@ def sweep(
         try:
             _store_theory(store)
             if backlog := Backlog(store, tally, block_trials):
-                window = Window(start(), study.population, backlog, interrupts, listen)
+                crew = Crew(start(), listen, patience=60 if place.is_local else 5)
+                window = Window(crew, study.population, backlog, interrupts, listen)
                 window.drain(each_minute=lambda: record("running"))
         except KeyboardInterrupt:
             record("interrupted")

@@ -41,15 +41,15 @@ class _Flight:
 class Window:
     def __init__(
         self,
-        client: Client,
+        crew: Crew,
         population: Population,
         backlog: Backlog,
         interrupts: Interrupts,
         listen: Listener,
     ) -> None:
-        self._client, self._population, self._backlog = client, population, backlog
+        self._crew, self._client = crew, crew.client
+        self._population, self._backlog = population, backlog
         self._interrupts, self._listen = interrupts, listen
-        self._crew = Crew(client, listen)
         # One group of keys for the whole run: the scheduler keeps a record of every group.
         self._keys = zip(itertools.repeat(f"trials-{uuid.uuid4().hex}"), itertools.count())
         self._data: Future[Population] | None = None
