@@ -21,11 +21,20 @@ def test_problems_1a_and_1b_reach_the_reference_optima(case):
 
 @given(mixtures, powers_of_ten(-4, 1))
 def test_the_soft_margin_is_libsvms(train, C):
-    fit, svc = fit_linear(train, Loss(C)), SVC(kernel="linear", C=C, tol=1e-9).fit(train.x, train.y)
+    fit = fit_linear(train, Loss(C))
+    svc = SVC(kernel="linear", C=C, tol=1e-7, max_iter=10**6).fit(train.x, train.y)
     scores, v = svc.decision_function(train.x), svc.coef_[0]
-    np.testing.assert_allclose(fit.decide(train.x), scores, atol=2e-3)
+    np.testing.assert_allclose(fit.decide.normal, v, atol=2e-4)  # b need not be unique
     assert fit.objective == pytest.approx(np.abs(svc.dual_coef_).sum() - v @ v / 2, rel=1e-5)
-    assert fit.slack == pytest.approx(hinge(train, scores) / np.linalg.norm(v), 2e-3, abs=1e-3)
+    if (length := np.linalg.norm(v)) > 1e-3:  # below that, libsvm's own error swamps the ratio
+        assert fit.slack == pytest.approx(hinge(train, scores) / length, rel=2e-3, abs=1e-3)
+
+
+def test_where_no_direction_beats_the_larger_class_the_slack_is_undefined():
+    x = np.array([[-3.0], [-1], [0.5], [2], [4], [0], [1]])
+    fit = fit_linear(TrainingSet(x, np.repeat([-1.0, 1.0], [5, 2])), Loss(1.0))
+    assert fit.decide(x).tolist() == [-1] * 7
+    assert np.isnan(fit.slack)
 
 
 @given(mixtures, powers_of_ten(-4, 4), powers_of_ten(-3, 6), st.sampled_from([0, 1e4]))
