@@ -36,6 +36,14 @@ def test_h_is_that_of_a_dense_solve_at_n_1024(p):
     assert gap_to_dense(model, block_of(model, 1024, n1=300, n_test=64)) < 1e-8
 
 
+def test_a_narrow_kernel_keeps_its_digits_in_every_trial():
+    model = slides_model(20)
+    block = block_of(model, 65, [Gaussian(sigma2=2**-6)], n_test=5)
+    assert (
+        max(gap_to_dense(model, replace(block, trials=range(t, t + 1))) for t in range(60)) < 1e-8
+    )
+
+
 def test_h_is_that_of_a_dense_solve_for_a_covariance_from_a_file():
     model = slides_model(30)
     dense = Dense(30, 1, Matrix.of(np.cov(ROWS[0].T)))

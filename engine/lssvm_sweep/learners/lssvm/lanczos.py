@@ -72,7 +72,9 @@ def _run(
         factors.append((weight, multiplier))
         residual, fill = -beta * weight, beta * multiplier
         best = np.minimum(best, np.abs(residual))
-        going = best > tolerance
+        # The first steps aim lower. They are cheap, and the narrow kernels that end within them
+        # may have an h far larger than its sd.
+        going = best > (tolerance if k > 3 else 1e-4 * tolerance)
         if limit < n - 1:
             # Give up on a shift that is far behind the steady pace that would arrive in time.
             going &= best < 100 * tolerance ** ((k + 1) / limit)
