@@ -8,11 +8,11 @@ from importlib.metadata import distribution
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 
 import lssvm_sweep as ls
 from lssvm_sweep.runner import jobs
-from lssvm_sweep.runner.clusters import Place
+from lssvm_sweep.runner.clusters import Place, prepare
 from processes import COMMAND, DASK, command, started, wait_until
 from studies import assert_identical, load, run, save, tiny
 
@@ -91,6 +91,29 @@ def test_only_workers_with_enough_memory_get_a_large_block(tmp_path):
         run(study, tmp_path / "s.zarr", client)
         assert small in client.nthreads()
     assert (load(tmp_path / "s.zarr").status == 1).all()
+
+
+@pytest.fixture
+def own_client():
+    with ExitStack() as stack:
+        client = prepare(Place(workers=2), "a task", 0, stack, print)()
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.mark.slow
+def test_the_data_reaches_each_worker_once(tmp_path, own_client):
+    def fetched(dask_worker):
+        keys = (key for transfer in dask_worker.transfer_incoming_log for key in transfer["keys"])
+        return [key for key in keys if str(key).startswith("hold")]
+
+    data = {"source": "digits", "classes": [1, 7], "snr_db": "snr"}
+    changes = {"class1": None, "class2": None, "grid__ratio": None, "parameters": {"snr": [0, 9]}}
+    with get_task_stream(own_client) as stream:
+        run(tiny(data=data, **changes), tmp_path / "s.zarr", own_client, block_trials=1)
+    assert len({task["worker"] for task in stream.data}) == 2
+    assert sum(str(task["key"]).startswith("hold") for task in stream.data) == 1
+    assert sorted(map(len, own_client.run(fetched).values())) == [0, 1]
 
 
 def test_a_workers_threads_share_its_memory():

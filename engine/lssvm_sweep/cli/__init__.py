@@ -1,12 +1,14 @@
 """The command line. Its commands import the numerical stack only when they run."""
 
 import sys
+import warnings
 
 from lssvm_sweep.cli.commands import app
 from lssvm_sweep.errors import InputError, RunError
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"lssvm-sweep: warning: {message}\n"
     try:
         app()
     except (InputError, RunError) as error:

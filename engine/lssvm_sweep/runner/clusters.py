@@ -33,7 +33,10 @@ _BATCH_SYSTEMS = {
 }
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 10
+# Dask's memory manager would take the data from a worker that is idle for a moment.
+_KEEP_DATA = {"distributed.scheduler.active-memory-manager.start": False}
 _LOCAL_SETTINGS = {
+    **_KEEP_DATA,
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.interval": "2s",
     "distributed.admin.tick.interval": "500ms",
@@ -168,6 +171,7 @@ def _batch(kind: str, workers: int, what: str, need: int, stack: ExitStack) -> C
     options = dask.config.get(f"jobqueue.{kind}.scheduler-options", None) or {}
 
     def start() -> Client:
+        stack.enter_context(dask.config.set(_KEEP_DATA))
         try:
             cluster = factory(
                 processes=processes,

@@ -7,6 +7,7 @@ from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.study import Study
 from lssvm_sweep.trials import cost
 from lssvm_sweep.trials.block import Block
+from lssvm_sweep.trials.statistics import result_bytes
 
 _MOST_RESULT_BYTES = 16e6
 _SECONDS = 2.0
@@ -23,13 +24,10 @@ def block_seconds(seconds_left: float, threads: int, write_seconds: float) -> fl
 
 def first_trials(gap: Block, most: int) -> Block:
     """The start of `gap`: up to `most` trials, and no more than give results of a modest size."""
-    bytes_per_trial = 65 * gap.cells.size + 57 * len(gap.classifiers)
-    if gap.trials.start < gap.keep_scores:
-        with_scores = bytes_per_trial + 8 * gap.point.n_test * gap.cells.size
-        fitting = int(_MOST_RESULT_BYTES // with_scores)
-        most = min(most, fitting) if gap.trials.start + fitting < gap.keep_scores else most
-    most = min(most, int(_MOST_RESULT_BYTES // bytes_per_trial))
-    return replace(gap, trials=gap.trials[: max(most, 1)])
+    block = replace(gap, trials=gap.trials[: max(most, 1)])
+    while len(block.trials) > 1 and result_bytes(block) > _MOST_RESULT_BYTES:
+        block = replace(block, trials=block.trials[: len(block.trials) // 2])
+    return block
 
 
 def memory_need(study: Study, block: Block) -> int:

@@ -1,5 +1,6 @@
 """A store's values by label, as NumPy arrays."""
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,8 @@ from lssvm_sweep.store.variables import Table
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.study import Study
+
+_CHECKSUM = re.compile("[0-9a-f]{64}")
 
 
 class Reader:
@@ -66,9 +69,12 @@ def require_same_model(attributes: Mapping[str, Any], study: Study, store: objec
     for key in sorted(stored | given, key=lambda key: key in stored and key in given):
         if stored.get(key) != given.get(key):
             was, now = (repr(side[key]) if key in side else "absent" for side in (stored, given))
+            change = f"{store} has {was}, and the study has {now}"
+            if _CHECKSUM.search(was) and _CHECKSUM.search(now):
+                change = f"the file's content differs from that with which {store} was made"
             raise InputError(
-                f"{key}: {store} has {was}, and the study has {now}. Only title, trials, "
-                "target_se and the values on the axes may change; use another store"
+                f"{key}: {change}. Only title, trials, target_se and the values on the axes "
+                "may change; use another store"
             )
 
 
