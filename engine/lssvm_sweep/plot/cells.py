@@ -5,8 +5,8 @@ kernel along sigma2.
 """
 
 import math
-from collections import Counter
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
@@ -14,14 +14,19 @@ import xarray as xr
 from lssvm_sweep.analysis.selections import check_choice, prepared, variable
 from lssvm_sweep.arrays import Array, Bools
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.plot.notation import LEARNERS, Level, value_text
+from lssvm_sweep.plot.notation import LEARNERS, Level
+from lssvm_sweep.specs import digits
 
 Where = Mapping[str, Level]
+
+_OPTION = re.compile(r"\w+=(?:\[[^]]*]|[^,()]*)(?=[,)])")
 
 
 def opened(ds: xr.Dataset) -> xr.Dataset:
     """A selection, checked, with its coordinates in memory."""
     ds = prepared(ds)
+    # swap_dims is xarray's way to select by an option, so undo it.
+    ds = ds.swap_dims({ds[a].dims[0]: a for a in LEARNERS if a in ds.coords and ds[a].ndim == 1})
     for dim in (*axes_of(ds), "cls", "trial"):
         if ds.sizes.get(dim) == 0:
             raise InputError(f"the selection has no value of {dim}; select at least one")
@@ -31,6 +36,12 @@ def opened(ds: xr.Dataset) -> xr.Dataset:
 def lssvm_only(ds: xr.Dataset) -> xr.Dataset:
     variable(ds, "status")
     return ds.drop_vars([name for name in ds.variables if str(name).startswith("classifier")])
+
+
+def classifiers_only(ds: xr.Dataset) -> xr.Dataset:
+    kept = {*point_axes(ds), "p", "tau", "offset", "trial", "cls"}
+    others = (name for name in ds.variables if not str(name).startswith("classifier"))
+    return ds.drop_vars([name for name in others if name not in kept])
 
 
 def point_axes(ds: xr.Dataset) -> list[str]:
@@ -130,27 +141,34 @@ def owner(ds: xr.Dataset, name: str) -> str:
 
 
 def _shared_labels(ds: xr.Dataset, learner: str, taken: Collection[str]) -> list[str]:
-    """The family, and the other options that tell its members apart."""
+    """One label for all those of a family whose options agree, apart from the `taken` ones."""
     family = f"{learner}_family"
-    rest = [name for name in options_of(ds, learner) if name not in taken and name != family]
     kinds = ds[family].values.tolist() if family in ds.coords else [learner] * ds.sizes[learner]
-    columns = {name: ds[name].values for name in rest}
-    keys = [
-        (kind, tuple((name, v[i]) for name, v in columns.items() if present(v[i : i + 1])[0]))
-        for i, kind in enumerate(kinds)
-    ]
-    members = Counter(keys)
-    common: dict[str, set[tuple[str, Level]]] = {}
-    for kind, options in members:
-        common[kind] = common.get(kind, set(options)) & set(options)
+    options: list[list[str]] = [[] for _ in kinds]
+    for name in options_of(ds, learner):
+        if name not in (family, *taken):
+            values = ds[name].values
+            for i in np.flatnonzero(present(values)):
+                text = values[i] if isinstance(values[i], str) else digits(values[i])
+                options[i].append(f"{name.removeprefix('classifier_')}={text}")
+    keys = [f"{k}({','.join(own)})" if own else k for k, own in zip(kinds, options, strict=True)]
+    groups: dict[str, list[str]] = {}
+    for key, label in zip(keys, ds[learner].values.tolist(), strict=True):
+        groups.setdefault(key, []).append(label)
+    shared = {key: _common_part(labels) or key for key, labels in groups.items()}
+    return [shared[key] for key in keys]
 
-    def shared(kind: str, options: tuple[tuple[str, Level], ...]) -> str:
-        own = [option for option in options if option not in common[kind]]
-        text = ",".join(f"{k.removeprefix('classifier_')}={value_text(v)}" for k, v in own)
-        return f"{kind}({text})" if own else kind
 
-    labels = ds[learner].values.tolist()
-    return [shared(*k) if members[k] > 1 else label for k, label in zip(keys, labels, strict=True)]
+def _common_part(labels: Sequence[str]) -> str:
+    """The labels without the options that vary among them; nothing for names given by a user."""
+    common = set.intersection(*(set(_OPTION.findall(label)) for label in labels))
+
+    def stripped(label: str) -> str:
+        kept = _OPTION.sub(lambda option: option[0] if option[0] in common else "", label)
+        return re.sub(r"(?<=[(,]),+|,+(?=\))", "", kept).replace("()", "")
+
+    first, *others = set(labels if len(labels) == 1 else map(stripped, labels))
+    return "" if others else first
 
 
 def thinned(ds: xr.Dataset, dims: Collection[str], most: int) -> xr.Dataset:

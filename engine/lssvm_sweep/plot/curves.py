@@ -64,7 +64,7 @@ def draw_curves(
 def _draw_level(sheet: Sheet, ax: Axes, series: Series, number: int) -> None:
     """A learner that the axis does not concern: a band right across, marked at both ends."""
     value, interval = series.simulated.item(), np.nan_to_num(series.interval.item())
-    style = marks.points(number) | {"linestyle": "-.", "zorder": 2}
+    style = marks.level(number)
     ax.axhspan(value - interval, value + interval, color=style["color"], alpha=0.15, linewidth=0)
-    ax.axhline(value, **style, clip_on=False)
+    ax.axhline(value, **style)
     sheet.legend[series.label] = marks.key(**style)

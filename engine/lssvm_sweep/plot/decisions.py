@@ -57,8 +57,8 @@ class Decisions:
                 predicted = prediction(cell.sel(where), theory)
                 if predicted["var"] > 0:
                     gaussians[theory, a] = (
-                        predicted["h_mean"].item(),
-                        predicted["var"].item() ** 0.5,
+                        float(predicted["h_mean"].values),
+                        float(predicted["var"].values) ** 0.5,
                     )
         if not all(map(len, h.values())):
             return None

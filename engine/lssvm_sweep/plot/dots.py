@@ -14,7 +14,7 @@ from lssvm_sweep.plot.sheet import SMALL, Sheet
 
 
 def row_labels(rows: Sequence[Level]) -> list[str]:
-    return [literal(str(row), 36) for row in rows]
+    return [literal(str(row), 56) for row in rows]
 
 
 def draw_dots(
@@ -30,7 +30,8 @@ def draw_dots(
         style = marks.points(number)
         sheet.legend[series.label] = marks.key(**style)
         if series.x is None:
-            main.axvline(series.simulated.item(), **(style | {"linestyle": "-."}), clip_on=False)
+            sheet.legend[series.label] = marks.key(**marks.level(number))
+            main.axvline(series.simulated.item(), **marks.level(number))
             continue
         dodge = 0.7 * ((numbers.index(number) + 0.5) / len(numbers) - 0.5)
         at = np.array([rows.index(row) for row in series.x]) + dodge

@@ -1,8 +1,6 @@
 """The total error along any axis or option."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import xarray as xr
 from matplotlib.axes import Axes
@@ -11,7 +9,7 @@ from matplotlib.figure import Figure
 from lssvm_sweep.analysis.decisions import Rule, Threshold, Weights
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.plot.cells import having, levels, numeric_axes, opened, unfolded
+from lssvm_sweep.plot.cells import having, levels, numeric_axes, opened, present, unfolded
 from lssvm_sweep.plot.curves import draw_curves
 from lssvm_sweep.plot.dots import draw_dots, row_labels
 from lssvm_sweep.plot.facets import Facets, Request, arrange, varying
@@ -57,10 +55,11 @@ def error(
     if sum(len(levels(ds, name)) for name in LEARNERS if name in ds.coords) > MAX_SERIES:
         for learner in LEARNERS:
             ds = having(ds, learner, [x])  # There is no room for level lines.
-    by = _series_axes(ds, along, hue, request)
-    facets = arrange(ds, [*along, *by], request)
+    if len(along) == 2:
+        ds = ds.assign_coords(kernel="LS-SVM, " + ds["kernel"].astype(object))
+    by, by_name = _series_axes(ds, along, hue, request), isinstance(levels(ds, along[0])[0], str)
+    facets = arrange(ds, [*along, *by], request, room=(3, 1) if by_name else (4, 3))
     x_levels = [level for name in along for level in levels(facets.ds, name)]
-    by_name = isinstance(x_levels[0], str)
     if by_name and len(x_levels) > MAX_ROWS:
         raise InputError(
             f"x: {x} has {len(x_levels):,} names, and the most is {MAX_ROWS}; "
@@ -77,7 +76,7 @@ def error(
         )
     residuals = any(s.x and theory in s.predicted for panel in panels for s in panel)
     if by_name:
-        sheet = _sheet_of_rows(facets, request, x_levels, len(labels), residuals)
+        sheet = _sheet_of_rows(facets, x_levels, len(labels), residuals)
     else:
         sheet = Sheet(facets, heights=(2.5, 1.0) if residuals else (2.8,))
 
@@ -99,8 +98,8 @@ def error(
 
 
 def _default_x(ds: xr.Dataset, taken: Sequence[str | None]) -> str:
-    """The longest numeric axis, unless a list of names says more."""
-    numeric = [name for name in numeric_axes(ds) if name not in taken]
+    """The longest numeric axis that most learners have, unless a list of names says more."""
+    numeric = [a for a in numeric_axes(ds) if a not in taken and present(ds[a].values).mean() > 0.5]
     learners = [name for name in LEARNERS if name in ds.coords and name not in taken]
     names = sum(len(levels(ds, name)) for name in learners)
     if numeric and (len(levels(ds, numeric[0])) > 2 or not 1 < names <= MAX_ROWS):
@@ -128,14 +127,10 @@ def _series_axes(
     return [*by, hue] if hue else by
 
 
-def _sheet_of_rows(
-    facets: Facets, request: Request, rows: Sequence[Level], series: int, residuals: bool
-) -> Sheet:
-    """Names take up width, so these panels are stacked unless asked otherwise."""
-    if not (request.row or request.col or request.col_wrap):
-        facets = replace(facets, columns=min(2, math.ceil(len(facets.panels) / 3)))
+def _sheet_of_rows(facets: Facets, rows: Sequence[Level], series: int, residuals: bool) -> Sheet:
+    """As wide as the names are long, and as tall as they are many."""
     labels = row_labels(rows)
     names = 0.075 * max(map(printed_width, labels))
-    pitch = max(0.09 * series, 0.16 * max(label.count("\n") + 1 for label in labels)) + 0.1
+    pitch = max(0.09 * series, 0.16 * max(label.count("\n") + 1 for label in labels)) + 0.06
     widths = (3.0, 1.5) if residuals else (3.6,)
     return Sheet(facets, widths, (1.0 + pitch * len(rows),), margin=names)

@@ -52,7 +52,7 @@ def convergence(
     ds = unfolded(ds, {"the x axis": "n", **request.roles})
     facets = arrange(ds, ["n"], request, room=(4, 3 // len(quantities)))
     gaps = {name: compare(facets.ds, name) for name in THEORY_NAMES}
-    fits = convergence_of(gaps[theory])
+    fits = convergence_of(gaps[theory], facets.ds)
 
     sheet = Sheet(facets, (3.5,) * len(quantities), (3.0,))
     for where, block in zip(facets.panels, sheet.blocks, strict=True):
@@ -71,6 +71,11 @@ def convergence(
             sheet.title(panel, sheet.heading(where), _rates(fit))
             _label(panel, name, np.unique(own["n"].values))
     return sheet.finish(predicts_error="error" in quantities)
+
+
+def limit_uncertainty(fit: xr.Dataset) -> xr.DataArray:
+    """What the test of a limit allows for: the noise, and the terms that the fit leaves out."""
+    return (fit["limit_se"] ** 2 + fit["limit_bias"] ** 2) ** 0.5
 
 
 def _draw_gaps(sheet: Sheet, ax: Axes, gaps: xr.Dataset, chosen: bool) -> None:
@@ -99,7 +104,7 @@ def _draw_fit(sheet: Sheet, ax: Axes, fit: xr.Dataset, least: int) -> None:
         if curve.notnull().any():
             ax.plot(x, curve.values, color=marks.colour(a - 1), linestyle=line, linewidth=1)
             sheet.legend[label] = marks.key(linestyle=line, linewidth=1)
-    limit, interval = fit["limit"].item(), _NORMAL_95 * fit["limit_se"].item()
+    limit, interval = fit["limit"].item(), _NORMAL_95 * limit_uncertainty(fit).item()
     ax.errorbar(0, limit, interval, capsize=3, **marks.points(a - 1))
 
 

@@ -72,7 +72,7 @@ def _draw(sheet: Sheet, ax: Axes, cell: Decisions) -> None:
             hatch=None if a == 1 else "////",
         )
 
-    top, out_of_sight = tallest, {}
+    top, out_of_sight = tallest, set()
     for (theory, _), (mean, sd) in cell.gaussians.items():
         z = np.linspace(-4.5, 4.5, 181)
         density = np.exp(-(z**2) / 2) / (math.sqrt(2 * math.pi) * sd / ruler.unit)
@@ -80,8 +80,8 @@ def _draw(sheet: Sheet, ax: Axes, cell: Decisions) -> None:
         sheet.legend[THEORY_NAMES[theory]] = marks.key(**marks.LINES[theory])
         top = max(top, min(density.max(), _HEADROOM * tallest))
         if not ruler.holds(mean) or not 0.05 < density.max() / tallest < 20:
-            out_of_sight[f"the {THEORY_NAMES[theory]} is off this scale"] = None
-    sheet.title(ax, ax.get_title(), *out_of_sight)
+            out_of_sight.add(f"the {THEORY_NAMES[theory]} is off this scale")
+    sheet.title(ax, ax.get_title(), *sorted(out_of_sight))
     ax.set_ylim(0, 1.06 * top)
     ax.set_ylabel("density")
     ruler.label(ax, "decision function", r"g(\mathbf{x})")

@@ -44,6 +44,12 @@ def points(series: int) -> Style:
     }
 
 
+def level(series: int) -> Style:
+    """A simulated value that holds all along an axis, marked where it meets the frame."""
+    return points(series) | {"linestyle": "-.", "zorder": 2, "clip_on": False}
+
+
 def key(**style: Any) -> Line2D:
     """A legend's handle."""
-    return Line2D([], [], **({"color": "black"} | style))
+    style.setdefault("color", "black")
+    return Line2D([], [], **style)

@@ -36,16 +36,16 @@ def place(ax: Axes, name: str, levels: Sequence[Level]) -> Floats:
     return values
 
 
-def tick_evenly(axis: Axis, levels: Sequence[Level], letters: int = _TICK_LETTERS) -> None:
-    """Label the positions 0, 1, 2, ... with as many of `levels` as fit."""
+def tick_evenly(
+    axis: Axis, levels: Sequence[Level], room: int = _TICK_LETTERS, upright: bool = False
+) -> None:
+    """Label the positions 0, 1, 2, ... with as many of `levels` as fit.
+
+    `room` is in letters or, along an upright axis, in lines.
+    """
+    size = len if upright else _letters
     texts = [_short(level) for level in levels]
-    if _letters(texts) > letters and not isinstance(levels[0], str):
-        for base in (2, 10):
-            if _are_powers(values := np.array(levels, float), base):
-                texts = [f"${base}^{{{round(math.log(value, base))}}}$" for value in values]
-    widest = 3 if "^" in texts[0] else max(map(len, texts))
-    fitting = 12 if axis.axis_name == "y" else max(letters // (widest + 1), 2)  # type: ignore[attr-defined]
-    step = math.ceil(len(texts) / fitting)
+    step = next((k for k in range(1, len(texts)) if size(texts[::k]) <= room), len(texts))
     axis.set_ticks(range(0, len(texts), step), texts[::step])
 
 

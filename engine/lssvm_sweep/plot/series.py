@@ -11,7 +11,15 @@ from lssvm_sweep.analysis.error_rates import error_rate
 from lssvm_sweep.analysis.estimates import half_width
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.arrays import Floats
-from lssvm_sweep.plot.cells import Where, is_empty, levels, present, select
+from lssvm_sweep.plot.cells import (
+    Where,
+    classifiers_only,
+    is_empty,
+    levels,
+    lssvm_only,
+    present,
+    select,
+)
 from lssvm_sweep.plot.notation import LEARNERS, THEORY_NAMES, Level, typeset
 
 
@@ -31,10 +39,13 @@ class Series:
 def error_tables(
     ds: xr.Dataset, threshold: Threshold, weights: Weights, theory: Theory
 ) -> dict[str, xr.Dataset]:
-    """`error_rate` by kind of learner; the LS-SVM's has a variable for each theory."""
+    """`error_rate` by kind of learner; the LS-SVM's has a variable for each theory.
+
+    Neither has the other's coordinates, which a selection would leave on it as scalars.
+    """
     tables = {}
     if "status" in ds or "classifier_status" not in ds:
-        result = error_rate(ds, threshold, weights, theory=theory)
+        result = error_rate(lssvm_only(ds), threshold, weights, theory=theory)
         # Both theories predict the error at one threshold, even if only one finds it best.
         cut = Rule.checked(threshold, weights, theory).cut(ds)
         for name in THEORY_NAMES:
@@ -42,7 +53,7 @@ def error_tables(
         tables["kernel"] = result
         threshold = "offset"
     if "classifier_status" in ds:
-        tables["classifier"] = error_rate(ds, threshold, weights, of="classifier")
+        tables["classifier"] = error_rate(classifiers_only(ds), threshold, weights)
     return tables
 
 
@@ -60,7 +71,7 @@ def split(
             if is_empty(part) or not part["trials"].any():
                 continue
             label = typeset(at)
-            if learner == "kernel" and len(tables) > 1:
+            if learner == "kernel" and len(tables) > 1 and x not in LEARNERS:
                 label = f"LS-SVM, {label}" if label else "LS-SVM"
             yield _series(part, label or "simulation", learner if x in LEARNERS else x)
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lssvm_sweep.plot.cells import Where
 from lssvm_sweep.plot.facets import Facets
@@ -20,7 +21,7 @@ SMALL = 9
 _LINE = 0.19
 _LETTER = 0.074
 """The height and mean width of small text, in inches."""
-_NOT_GAUSSIAN = "Predicted error rates take g to be Gaussian, which on real data it is not."
+_NOT_GAUSSIAN = "On real data g is not Gaussian, so predicted errors can be poor."
 
 
 class Plot(Figure):
@@ -60,7 +61,7 @@ class Sheet:
         rows = math.ceil(count / columns)
         scale = max(5.6 / (columns * (width := sum(widths) + margin)), 1)
         size = (scale * columns * width, scale**0.5 * rows * sum(heights))
-        self.figure = Plot(size, layout="constrained")
+        self.figure = Plot(size, layout=ConstrainedLayoutEngine(h_pad=0.06, w_pad=0.06))
         self._letters = int(scale * sum(widths) / _LETTER) - 8
         grid = self.figure.add_gridspec(
             rows * len(heights),

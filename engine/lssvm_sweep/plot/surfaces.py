@@ -52,7 +52,7 @@ def surface(
 
     These are axes or kernel options; by default, the two with most values. `quantity` is the total
     "error", with `error_rate`'s `threshold` and `weights`, or a class's "h_mean" or "var". A gap
-    beyond its 95% interval carries its sign. Grey cells have no value.
+    beyond its 95% interval carries its sign. Hatched cells have no value.
     """
     check_choice("quantity", quantity, QUANTITIES)
     rule = Rule.checked(threshold, weights, theory)
@@ -88,18 +88,13 @@ def surface(
         for (name, title), ax in zip(titles.items(), block, strict=True):
             colours = {"cmap": "RdBu_r", "norm": gap_norm} if name == "gap" else {"norm": norm}
             _draw_map(ax, _pivot(part, name, grid), grid, {"cmap": "viridis"} | colours)
-            sheet.title(ax, title)
+            ax.text(0.5, 1.03, title, transform=ax.transAxes, ha="center", fontsize=SMALL)
             ax.tick_params(labelleft=ax is block[0])
         block[0].set_ylabel(axis_label(y))
         _mark_signs(sheet, block[-1], _pivot(part, "gap", grid), _pivot(part, "interval", grid))
         _add_colour_bar(block[-2], label, quantity)
         _add_colour_bar(block[-1], GAP_LABELS[quantity], quantity)
-        if heading := sheet.heading(where):
-            above = {"xytext": (0, 20), "textcoords": "offset points", "fontsize": SMALL + 0.5}
-            block[0].annotate(heading, (0, 1), xycoords="axes fraction", **above).set_in_layout(
-                False
-            )
-            sheet.title(block[0], "\n" * (heading.count("\n") + 2) + titles["simulated"])
+        block[0].set_title(sheet.heading(where), loc="left", pad=20, fontsize=SMALL + 0.5)
     return sheet.finish(predicts_error=quantity == "error")
 
 
@@ -138,10 +133,10 @@ def _draw_map(
     ax: Axes, values: Floats, grid: Mapping[str, Sequence[Level]], colours: marks.Style
 ) -> None:
     (_, y_levels), (x, x_levels) = grid.items()
-    ax.set_facecolor("0.75")
+    ax.patch.set(hatch="xx", edgecolor="0.7")
     ax.imshow(values, origin="lower", aspect="auto", interpolation="nearest", **colours)
-    tick_evenly(ax.xaxis, x_levels, letters=26)
-    tick_evenly(ax.yaxis, y_levels)
+    tick_evenly(ax.xaxis, x_levels, room=26)
+    tick_evenly(ax.yaxis, y_levels, room=11, upright=True)
     ax.set_xlabel(axis_label(x))
 
 

@@ -42,7 +42,7 @@ def threshold(
     Rule.checked("optimal", weights, theory)
     request, ds = Request(row, col, col_wrap, ax), lssvm_only(opened(ds))
     kept_trials(ds)
-    sheet = Sheet(facets := arrange(unfolded(ds, request.roles), (), request))
+    sheet = Sheet(facets := arrange(unfolded(ds, request.roles), (), request), widths=(3.9,))
     for where, (panel,) in zip(facets.panels, sheet.blocks, strict=True):
         whole = select(facets.ds, where)
         if (cell := Decisions.of(whole)) is None:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from lssvm_sweep import plot
 from lssvm_sweep.arrays import Ints
-from lssvm_sweep.plot.cells import levels, lssvm_only, numeric_axes, thinned, unfolded
+from lssvm_sweep.plot.cells import levels, lssvm_only, numeric_axes, point_axes, thinned, unfolded
 from lssvm_sweep.plot.error_rates import MAX_ROWS
 from lssvm_sweep.plot.notation import LEARNERS, THEORY_NAMES, symbol
 from lssvm_sweep.report.findings import Findings
@@ -64,7 +64,7 @@ def _error_rates(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
     curves = [name for name in numeric_axes(ds) if len(levels(ds, name)) > 2][:_MOST_CURVES]
     learners = [name for name in LEARNERS if name in ds.coords]
     names = sum(len(levels(ds, name)) for name in learners)
-    if (names > 1 and not curves) or "classifier" in learners:
+    if (names > 1 and not curves) or ("classifier" in learners and not _curves_suffice(ds)):
         few = ds
         for name in learners if names > MAX_ROWS else ():
             few = thinned(few, [name], MAX_ROWS // len(learners))
@@ -77,6 +77,12 @@ def _error_rates(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
             if shown.sizes["classifier"] < ds.sizes["classifier"]:
                 caption += " Of the other classifiers, only the best are drawn."
         yield caption, partial(plot.error, shown, x)
+
+
+def _curves_suffice(ds: xr.Dataset) -> bool:
+    """Whether a curve along an axis of the points can show every classifier."""
+    longest = max(len(levels(ds, name)) for name in point_axes(ds))
+    return longest > 2 and len(levels(ds, "classifier")) <= _MOST_RIVALS
 
 
 def _rivals(found: Findings, x: str) -> Ints:
@@ -99,8 +105,14 @@ def _of_the_lssvm(ds: xr.Dataset) -> Iterator[Choice]:
             f"The error over {symbol(x)} and {symbol(y)}.",
             partial(plot.surface, ds, x, y),
         )
+        if "gamma" in (x, y):
+            yield (
+                "The variance of g. Large values of gamma part the theories here most of all.",
+                partial(plot.surface, ds, x, y, "var"),
+            )
     if "scores" not in ds:
         return
+    ds = thinned(ds, ["n"], 2)
     yield (
         "The decision function on the test points of the first trials, under the Gaussian "
         "densities that the theories predict.",
@@ -110,5 +122,5 @@ def _of_the_lssvm(ds: xr.Dataset) -> Iterator[Choice]:
         yield (
             "The error against the threshold. With unequal classes the best one lies near "
             "c₂ \N{MINUS SIGN} c₁, far from 0.",
-            partial(plot.threshold, ds),
+            partial(plot.threshold, thinned(ds, ["c1"], 3), col="c1"),
         )

@@ -65,7 +65,7 @@ class Findings:
         """`convergence`, if it has any limit to test."""
         if not self.gaps or self.why_no_limits:
             return None
-        fits = convergence_of(self.gaps[self.theory])
+        fits = convergence_of(self.gaps[self.theory], self.ds)
         return fits if fits["limit"].notnull().any() else None
 
     @cached_property

@@ -36,7 +36,7 @@ def ranking(found: Findings) -> Iterator[str]:
 
     if len(measured) > 1:
         (best, wins), *others = Counter(order[:, 0].tolist()).most_common(_MOST_NAMED)
-        share = f"{wins:,} of the grid's {len(measured):,} points"
+        share = f"{wins:,} of {len(measured):,} points of the grid"
         yield f"{_name(learners[best])} has the least error at {share}."
         if others:
             listed = "; ".join(f"{_name(learners[i])} at {count:,}" for i, count in others)

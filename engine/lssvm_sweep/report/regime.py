@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import xarray as xr
 
 from lssvm_sweep.analysis.estimates import half_width
+from lssvm_sweep.plot.notation import symbol
 from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.report.tables import extent
 
+_GAMMA = symbol("gamma")
 _GAMMA_PER_SAMPLE = 0.04
 _KERNEL_CHANGE = 0.25
 _LEAST_SIZE = 16
@@ -49,8 +50,8 @@ def _conditions(found: Findings) -> Iterator[tuple[str, xr.DataArray | bool]]:
         "data" in ds.attrs.get("model", {}),
     )
     yield (
-        f"The regularisation is weak: gamma/n is above {_GAMMA_PER_SAMPLE}, "
-        "and the theorem holds gamma fixed as n grows.",
+        f"The regularisation is weak: {_GAMMA}/n is above {_GAMMA_PER_SAMPLE}, "
+        f"and the theorem holds {_GAMMA} fixed as n grows.",
         ds["gamma"] / n > _GAMMA_PER_SAMPLE,
     )
     yield (
@@ -59,7 +60,7 @@ def _conditions(found: Findings) -> Iterator[tuple[str, xr.DataArray | bool]]:
     )
 
     # The sd of |x - y|^2 / p between white samples, which the expansion takes to be small.
-    spread = tau * np.sqrt(2 / p)
+    spread = tau * (2 / p) ** 0.5
     yield (
         "The kernel is too narrow to expand about τ: "
         f"log f moves by more than {_KERNEL_CHANGE} over one standard deviation of the distances.",
@@ -72,7 +73,7 @@ def _conditions(found: Findings) -> Iterator[tuple[str, xr.DataArray | bool]]:
         )
         yield (
             "The covariances are far apart: their traces differ by more than their mean.",
-            np.sqrt(ds["trace_gap"] / p) > tau / 2,
+            (ds["trace_gap"] / p) ** 0.5 > tau / 2,
         )
     yield (
         f"A class has fewer than {_LEAST_SIZE} training samples, or p is below {_LEAST_SIZE}.",

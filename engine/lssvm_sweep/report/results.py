@@ -5,6 +5,7 @@ import math
 import xarray as xr
 
 from lssvm_sweep.analysis.theories import QUANTITIES
+from lssvm_sweep.plot.gaps import limit_uncertainty
 from lssvm_sweep.plot.notation import THEORY_NAMES
 from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.report.tables import MISSING, Columns, Row, Table, estimate, number, tabulate
@@ -97,7 +98,7 @@ def _limits(found: Findings) -> Table | None:
         return f"{number(row['rate'])} [{number(row['rate_low'])}, {number(row['rate_high'])}]"
 
     columns: Columns = {
-        "limit": lambda row: estimate(row["limit"], row["limit_se"], "+.4f"),
+        "limit": lambda row: estimate(row["limit"], row["uncertainty"], "+.4f"),
         "consistent with 0": lambda row: "yes" if row["consistent"] else "NO",
         "χ² / dof": lambda row: (
             f"{number(row['chi2'], '.1f')} / {row['dof']:.0f}" if row["dof"] else MISSING
@@ -107,9 +108,10 @@ def _limits(found: Findings) -> Table | None:
     fits = fits.assign_coords(quantity=[QUANTITY_NAMES[q] for q in fits["quantity"].values])
     return tabulate(
         f"Limits of the gaps to the {THEORY_NAMES[found.theory]}",
-        "Each gap is fitted with L + a/√n + b/n, and L is given ± one standard error. "
+        "Each gap is fitted with L + a/√n + b/n, and L is given ± its uncertainty: "
+        "its standard error together with the error of stopping at b/n. "
         "The rate is the r for which the gap falls like 1/nʳ over the largest sizes.",
-        fits,
+        fits.assign(uncertainty=limit_uncertainty(fits)),
         fits["limit"].notnull(),
         columns,
     )

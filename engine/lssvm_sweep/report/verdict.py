@@ -11,6 +11,7 @@ from scipy.special import chdtrc
 from lssvm_sweep import units
 from lssvm_sweep.analysis.convergence import FALSE_DISCOVERY_RATE
 from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.plot.gaps import limit_uncertainty
 from lssvm_sweep.plot.notation import THEORY_NAMES, symbol
 from lssvm_sweep.report.failures import Reason
 from lssvm_sweep.report.findings import Findings
@@ -61,10 +62,10 @@ def _of_limits(fits: xr.Dataset, name: str) -> Iterator[str]:
         )
     else:
         yield f"The {name} is accepted: of {gaps}, none has a limit that differs from zero."
-        worst = {q: float(fits["limit_se"].sel(quantity=q).max()) for q in QUANTITY_NAMES}
+        worst = {q: float(limit_uncertainty(fits).sel(quantity=q).max()) for q in QUANTITY_NAMES}
         yield (
             f"The test is {level}. It cannot see an error smaller than about twice a limit's "
-            f"standard error, which is at most {_figure(worst['h_mean'])} sd for a mean "
+            f"uncertainty, which is at most {_figure(worst['h_mean'])} sd for a mean "
             f"and {_figure(100 * worst['var'])}% for a variance."
         )
     if poor := int((chdtrc(fits["dof"].where(fits["dof"] > 0), fits["chi2"]) < _POOR_FIT).sum()):
@@ -97,7 +98,7 @@ def _of_sizes(found: Findings, theory: Theory) -> Iterator[str]:
             f"percentage points in half of {cells:,} cells, and to within {worst} in all."
         )
     details = []
-    if (noise := 100 * errors["se"].where(miss.notnull())).count():
+    if theory == found.theory and (noise := 100 * errors["se"].where(miss.notnull())).count():
         details.append(f"A simulated rate's standard error is about {_figure(noise.median())}.")
     mean, var = (abs(found.gaps[theory]["gap"].sel(quantity=q)) for q in ("h_mean", "var"))
     if var.count():

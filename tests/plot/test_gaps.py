@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import lssvm_sweep as ls
+from plot.reading import lines, marked
+
+SERIES = {"ratio": 2, "c1": 0.5, "gamma": 1, "kernel": "gaussian(sigma2=1)"}
+
+
+@pytest.mark.parametrize("theory", ["asymptotic", "refined"])
+def test_the_fit_runs_through_the_gaps_to_the_limit(mixed, theory):
+    ds = mixed.sel(SERIES).sel(cls=2)
+    (ax,) = ls.plot.convergence(ds, "var", theory=theory).axes
+    fit = ls.convergence(ds, theory).sel(quantity="var")
+    limit, *gaps = marked(ax)
+    assert_allclose(np.ravel(limit), [0, fit.limit, 1.96 * np.hypot(fit.limit_se, fit.limit_bias)])
+    for (x, y, _), name in zip(gaps, ("asymptotic", "refined"), strict=True):
+        assert_allclose(x, np.array([16, 32, 64]) ** -0.5)
+        assert_allclose(y, ls.compare(ds, name).gap.sel(quantity="var"))
+
+    # With three sizes the fit is exact.
+    curve = np.interp(gaps[0][0], *lines(ax, "-")[0].get_data())
+    assert_allclose(curve, ls.compare(ds, theory).gap.sel(quantity="var"), atol=1e-3)
+
+
+def test_refuses_too_few_sizes_and_three_panels_on_one_ax(mixed):
+    with pytest.raises(ls.InputError, match="at least 3 sizes"):
+        ls.plot.convergence(mixed.sel(n=[16, 32]))
+    with pytest.raises(ls.InputError, match="give a quantity"):
+        ls.plot.convergence(mixed, ax=Figure().add_subplot())

@@ -1,0 +1,1 @@
+from plot.stores import digits, mixed, store_of  # noqa: F401

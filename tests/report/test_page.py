@@ -1,0 +1,101 @@
+import os
+import shutil
+import subprocess
+import tomllib
+
+import numpy as np
+import pytest
+
+import lssvm_sweep as ls
+from lssvm_sweep.analysis.theories import CAVEAT
+from lssvm_sweep.report.tables import MAX_ROWS
+from plot.stores import CLASSIFIER_NAME, KERNEL_NAME, MIXED, TITLE, classifiers, unfinished
+from report.pages import Page
+
+
+@pytest.fixture(scope="module")
+def part(mixed):
+    return mixed.sel(c1=[0.5], gamma=[1], kernel=[KERNEL_NAME], classifier=[CLASSIFIER_NAME])
+
+
+@pytest.fixture(scope="module")
+def page(part):
+    return Page(part)
+
+
+def test_leads_with_the_verdict_and_ends_with_the_study(page):
+    sections = [name for name in page.sections if name not in (None, "warnings")]
+    assert sections == ["verdict", "regime", "figures", "tables", "reproduce"]
+    assert CAVEAT in page.sections["regime"]
+    assert tomllib.loads(page.texts["pre"][0]) == MIXED
+    assert f"numpy {np.__version__}" in page.sections["reproduce"]
+
+
+def test_is_one_file_in_which_users_text_stays_text(page):
+    assert page.texts["title"] == page.texts["h1"] == [TITLE]
+    assert {KERNEL_NAME, CLASSIFIER_NAME} <= set(page.texts["td"])
+    assert not {tag for tag, _ in page.tags} & {"script", "link", "b"}
+    addresses = [attrs[key] for _, attrs in page.tags for key in ("src", "href") if key in attrs]
+    assert addresses
+    assert all(address.startswith("data:image/png") for address in addresses)
+
+
+def test_tables_hold_the_errors_and_the_three_statistics(page, part):
+    at = part.sel(n=64).squeeze()
+    theorem, refined = ls.error_rate(at), ls.error_rate(at, theory="refined")
+    assert page.rows("Error rates of the LS-SVM")[2] == {
+        "n": "64",
+        "kernel": KERNEL_NAME,
+        "simulated": f"{100 * theorem.simulated:.2f} ± {100 * theorem.se:.2f}",
+        "theorem": f"{100 * theorem.theory:.2f}",
+        "refined theory": f"{100 * refined.theory:.2f}",
+        "trials": "8",
+    }
+    statistics = list(page.rows("How the classes differ")[2].values())
+    assert statistics[:4] == ["64", "8", "16", f"{at.covariance_distance:.4g}"]
+
+
+def test_picks_the_plots_that_suit_the_axes(page, digits):
+    assert [text.split()[1] for text in page.captions] == ["gaps", "error", "decision"]
+    real = Page(digits)
+    assert [text.split()[1] for text in real.captions] == ["error", "decision"]
+    assert "The data are real" in real.sections["regime"]
+    assert "is not tested" in real.sections["verdict"]
+
+
+def test_classifiers_alone_have_a_ranking_and_no_theory(mixed):
+    ds = classifiers(mixed).sel(n=64, c1=0.5)
+    page, errors = Page(ds), ls.error_rate(ds).simulated
+    assert f"{errors.to_series().idxmin()} has the least error" in page.sections["verdict"]
+    assert "regime" not in page.sections
+    assert len(page.rows("Error rates of the classifiers")) == 4
+
+
+def test_a_store_without_results_has_no_verdict(part):
+    page = Page(unfinished(part, done=False))
+    assert "no verdict yet" in page.sections["verdict"]
+    assert "48 of 48 trial results are still to come" in page.sections["warnings"]
+
+
+@pytest.mark.slow
+def test_a_huge_grid_gives_a_page_of_bounded_size(mixed):
+    axes = {"c1": np.linspace(0.3, 0.7, 500), "gamma": np.logspace(-2, 0, 100)}
+    huge = mixed.drop_vars("scores").isel({dim: [1] * len(axes[dim]) for dim in axes})
+    page = Page(huge.assign_coords(axes))
+    assert "of 500 values of c₁" in page.sections["warnings"]
+    assert max(map(len, page.tables.values())) == MAX_ROWS + 1
+    assert len(page.html) < 5e6
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_a_browser_finds_the_title_as_text_and_every_image(page, tmp_path):
+    (file := tmp_path / "report.html").write_text(page.html, encoding="utf-8")
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
+    command = ["chromium", *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}"]
+    dom = subprocess.run(
+        [*command, file.as_uri()], capture_output=True, timeout=120
+    ).stdout.decode()
+    assert "&lt;script&gt;alert(1)&lt;/script&gt; &amp; more</h1>" in dom
+    assert dom.count("<img") == len(page.captions)
