@@ -47,6 +47,7 @@ def test_errors_match_the_prototypes_table(column, trials):
     np.testing.assert_array_less(np.abs(simulated - expected), 4 * noise)
 
 
+@pytest.mark.slow
 def test_a_store_grown_by_classifiers_and_trials_equals_one_run_at_once(tmp_path, client):
     classifiers = [
         {"family": "svm", "reduce": {"method": "random", "rank": 2}},

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from sklearn.svm import SVC
 
 import lssvm_sweep as ls
@@ -123,6 +124,7 @@ def test_the_estimated_cost_grows_with_the_work():
     assert 8 * 30 * (24 + 80) < fit_bytes(one) < fit_bytes(many) < fit_bytes(large)
 
 
+@pytest.mark.slow
 def test_the_projects_own_classifiers_load_no_scikit_learn():
     script = """
 import sys, numpy, lssvm_sweep as ls

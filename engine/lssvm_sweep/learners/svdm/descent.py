@@ -27,6 +27,12 @@ class Descent:
     """F - R_pca at the start and after each step. The constant R_pca could swamp the rest."""
     converged: bool
 
+    def absorbs(self, v: Floats, objective: float, tol: float) -> bool:
+        """Whether a descent now at v is only making its way to this one's end."""
+        end = self.subspace.v
+        near = np.linalg.norm(v - end) <= 5 * np.sqrt(tol) * np.linalg.norm(end)
+        return bool(self.converged and near and objective >= self.objectives[-1])
+
 
 @dataclass(frozen=True, eq=False)
 class _Proposal:
@@ -43,12 +49,15 @@ class Problem:
         self._y, self._loss, self._rank, self._lam = y, loss, rank, lam
         self._program = HingeProgram(self._z, y, lam * loss.weight, loss.ball)
 
-    def descend(self, start: Floats, tol: float, max_iter: int) -> Descent:
-        """Until a step promises less than tol (F - R_pca)."""
+    def descend(
+        self, start: Floats, tol: float, max_iter: int, earlier: Descent | None = None
+    ) -> Descent:
+        """Until a step promises less than tol (F - R_pca), or it joins the earlier descent."""
         subspace, objective = self._at(start)
         objectives, warm_start = [objective], None
         for _ in range(max_iter):
-            if np.ptp(self._z @ subspace.v) <= tol:  # v = 0 in effect, where R has no gradient
+            flat = np.ptp(self._z @ subspace.v) <= tol  # v = 0 in effect, where R has no gradient
+            if flat or (earlier and earlier.absorbs(subspace.v, objective, tol)):
                 return Descent(subspace, objectives, converged=True)
             enough = tol * objective + RESOLUTION * self._energies.sum()
             proposal = self._propose(subspace, enough, warm_start)

@@ -32,8 +32,8 @@ def solve_svdm(
     spectrum = train.once(spectrum_of, centre)
     spectrum.require(rank)
     problem = Problem(spectrum, train.y, loss, rank, lam)
-    starts = train.once(_pca_start, loss, centre, rank), train.once(_full_start, loss, centre)
-    descents = tuple(problem.descend(start, tol, max_iter) for start in starts)
+    first = problem.descend(train.once(_pca_start, loss, centre, rank), tol, max_iter)
+    descents = first, problem.descend(train.once(_full_start, loss, centre), tol, max_iter, first)
     best = min(descents, key=lambda descent: descent.objectives[-1])
     pca_error = float(spectrum.energies[rank:].sum())
     return Solution(
