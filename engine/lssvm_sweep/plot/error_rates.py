@@ -6,7 +6,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lssvm_sweep.analysis.decisions import Rule, Threshold, Weights
+from lssvm_sweep.analysis.decisions import Threshold, Weights
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot.cells import having, levels, numeric_axes, opened, present, unfolded
@@ -45,9 +45,6 @@ def error(
     and so is each value of `hue`; one that `x` does not concern is a level line. `threshold` and
     `weights` are those of `error_rate`. On `ax` there is no residual panel.
     """
-    rule = Rule.checked(threshold, weights, theory)
-    if rule.g is not None and rule.g.ndim:
-        raise InputError("threshold: give one value here; plot.threshold draws many")
     request, ds = Request(row, col, col_wrap, ax), opened(ds)
     x = _default_x(ds, (hue, row, col)) if x is None else x
     ds = unfolded(ds, {"x": x, "hue": hue, **request.roles})

@@ -6,6 +6,8 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from lssvm_sweep.analysis.theories import Theory
 
 Level = float | str
@@ -89,7 +91,7 @@ def threshold_text(threshold: object) -> str:
     """To follow `error_label`; nothing for the usual threshold."""
     if isinstance(threshold, str):
         return " at the optimum" if threshold == "optimal" else ""
-    return f" at $g$ = {threshold:g}"
+    return f" at $g$ = {np.asarray(threshold, float):g}"
 
 
 def typeset(where: Mapping[str, Level], width: int = 48) -> str:

@@ -11,6 +11,7 @@ from lssvm_sweep.analysis.error_rates import error_rate
 from lssvm_sweep.analysis.estimates import half_width
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.arrays import Floats
+from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot.cells import (
     Where,
     classifiers_only,
@@ -43,11 +44,14 @@ def error_tables(
 
     Neither has the other's coordinates, which a selection would leave on it as scalars.
     """
+    rule = Rule.checked(threshold, weights, theory)
+    if rule.g is not None and rule.g.ndim:
+        raise InputError("threshold: give one value here; plot.threshold draws many")
     tables = {}
     if "status" in ds or "classifier_status" not in ds:
         result = error_rate(lssvm_only(ds), threshold, weights, theory=theory)
         # Both theories predict the error at one threshold, even if only one finds it best.
-        cut = Rule.checked(threshold, weights, theory).cut(ds)
+        cut = rule.cut(ds)
         for name in THEORY_NAMES:
             result[name] = lssvm_decision(ds, Rule.checked("offset", weights, name), cut).predicted
         tables["kernel"] = result

@@ -55,9 +55,8 @@ def surface(
     beyond its 95% interval carries its sign. Hatched cells have no value.
     """
     check_choice("quantity", quantity, QUANTITIES)
-    rule = Rule.checked(threshold, weights, theory)
-    if rule.g is not None and rule.g.ndim:
-        raise InputError("threshold: give one value here; plot.threshold draws many")
+    if Rule.checked(threshold, weights, theory).threshold != "offset" and quantity != "error":
+        raise InputError(f"threshold: it does not apply to {quantity}; leave it out")
     request, ds = Request(row, col, col_wrap), cells.lssvm_only(cells.opened(ds))
     x, y = _two_axes(ds, x, y, (row, col))
     extra = () if quantity == "error" else ("cls",)
