@@ -17,7 +17,7 @@ _STEP = 0.2
 _STENCIL = np.arange(-3, 5)
 _MAX_LOG_RATIO = 16
 _NEARLY_POLYNOMIAL = 0.1
-"""Below this norm of x_1 C_1 + x_2 C_2, the nodes about equal weights serve every ratio."""
+"""Below this norm of x_1 C_1 + x_2 C_2, the sums are nearly polynomial in w: one stencil serves."""
 
 
 class Resolvent:
@@ -46,13 +46,19 @@ class Resolvent:
         s = x.sum(axis=1, keepdims=True)
         log_ratio = np.log(np.where(s == 0, 1.0, x[:, :1] / x[:, 1:]))[:, 0]
         log_ratio = log_ratio.clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
-        below = np.floor(log_ratio / _STEP)
-        below[np.abs(s[:, 0]) * self._node(0)[0].max() < _NEARLY_POLYNOMIAL] = 0
+        small = np.abs(s[:, 0]) * self._node(0)[0].max() < _NEARLY_POLYNOMIAL
+        below = np.where(small, 0, np.floor(log_ratio / _STEP))
         sums = np.full((len(x), 3, 3), np.nan)
         for index in np.unique(below[np.isfinite(below)]):
             cells, nodes = below == index, int(index) + _STENCIL
             w = expit(log_ratio[cells, None])
-            values, slopes = _lagrange(expit(_STEP * nodes), w)
+            # The poles may lie close to w = 0 or 1, but keep their distance from the log ratio.
+            values, slopes = _lagrange(_STEP * nodes, log_ratio[cells, None])
+            values, slopes = np.where(
+                small[cells, None],
+                _lagrange(expit(_STEP * nodes), w),
+                (values, slopes / (w * (1 - w))),
+            )
             at_nodes = np.stack([_node_sums(*self._node(int(i)), s[cells]) for i in nodes], -1)
             plain, along = np.moveaxis((at_nodes[:, :2] * values[:, None, None]).sum(-1), 1, 0)
             across = (at_nodes[:, 2] * slopes[:, None]).sum(-1)
