@@ -64,7 +64,7 @@ def test_picks_the_plots_that_suit_the_axes(page, digits):
 
 
 def test_classifiers_alone_have_a_ranking_and_no_theory(mixed):
-    ds = classifiers(mixed).sel(n=64, c1=0.5)
+    ds = classifiers(mixed).sel(n=64, ratio=2, c1=0.5)
     page, errors = Page(ds), ls.error_rate(ds).simulated
     assert f"{errors.to_series().idxmin()} has the least error" in page.sections["verdict"]
     assert "regime" not in page.sections
