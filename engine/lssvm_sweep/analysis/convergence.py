@@ -33,10 +33,10 @@ def convergence(ds: xr.Dataset, theory: Theory = "asymptotic") -> xr.Dataset:
     return convergence_of(compare(ds, theory), ds)
 
 
-def convergence_of(comparison: xr.Dataset, ds: xr.Dataset | None = None) -> xr.Dataset:
+def convergence_of(comparison: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:
     """`convergence` of `ds`, given its result of `compare`, without reading the trials again."""
     check_sizes(comparison)
-    forecast = forecast_gaps(ds, comparison.attrs["theory"]).variable if ds else np.nan
+    forecast = forecast_gaps(ds, comparison.attrs["theory"]).variable
     along_n = comparison.assign(forecast=forecast).drop_duplicates("n").sortby("n")
     gap, se, trials = (along_n[name] for name in ("gap", "gap_se", "trials"))
     # With no mistakes at all an error's se is 0; it is no better known than with one mistake.
