@@ -71,7 +71,8 @@ def surface(
         both = {name: compare(facets.ds, name).sel(quantity=quantity) for name in THEORY_NAMES}
         table = both[theory].assign({name: result["theory"] for name, result in both.items()})
         label = _VALUE_LABELS[quantity]
-    table["interval"] = half_width(table["gap_se"], table["trials"])
+    # A cell without a single mistake has no spread, which is not to say that its gap is certain.
+    table["interval"] = half_width(table["gap_se"].where(table["gap_se"] > 0), table["trials"])
 
     titles = {"simulated": "simulation"}
     titles |= {t: name for t, name in THEORY_NAMES.items() if table[t].notnull().any()}
