@@ -44,11 +44,11 @@ def convergence_of(comparison: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:
     se = se.where((se != 0) | (gap["quantity"] != "error"), one_mistake)
 
     n, like = along_n["n"].values.astype(float), gap.transpose(..., "n")
-    *series, expected = (
+    series = [
         values.broadcast_like(like).transpose(*like.dims).values.reshape(-1, len(n))
         for values in (gap, se, trials, along_n["forecast"])
-    )
-    fields = fit_limit(n, *series, expected)._asdict() | fit_rate(n, *series)._asdict()
+    ]
+    fields = fit_limit(n, *series)._asdict() | fit_rate(n, *series[:-1])._asdict()
     p_value = fields["p_value"]
     tested = np.isfinite(p_value)
     p_value[tested] = false_discovery_control(p_value[tested])
