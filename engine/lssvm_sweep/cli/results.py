@@ -14,6 +14,7 @@ from lssvm_sweep import units
 from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.error_rates import error_rate
 from lssvm_sweep.analysis.theories import CAVEAT, Theory
+from lssvm_sweep.analysis.thinning import even_positions
 from lssvm_sweep.cli.columns import print_columns
 from lssvm_sweep.store.dataset import open_dataset, reading
 from lssvm_sweep.store.location import Location
@@ -39,7 +40,8 @@ def print_summary(study: Study, location: Location) -> None:
         print(study.title or study.name)
         for table in tables(study.grid):
             dims = (*study.grid.axes, *table.dims)
-            shown = _thinned({dim: own[dim] for dim in dims})
+            kept = even_positions({dim: len(own[dim]) for dim in dims}, _SUMMARY_ROWS)
+            shown = {dim: np.sort(own[dim])[kept[dim]] for dim in dims}
             total = error_rate(ds.isel(shown), of="lssvm" if table is LSSVM else "classifier")
             _print_success(total, "asymptotic")
             if (rows := math.prod(map(len, shown.values()))) < math.prod(study.grid.shape(dims)):
@@ -49,18 +51,6 @@ def print_summary(study: Study, location: Location) -> None:
     if study.kernels and study.settings.data:
         _print_paragraph(CAVEAT)
     print(f"\nFor more: lssvm-sweep compare {location}, or lssvm-sweep report {location}")
-
-
-def _thinned(positions: dict[str, Any]) -> dict[str, Any]:
-    """Evenly spread positions along each dimension. The last is always kept."""
-    counts = {dim: len(along) for dim, along in positions.items()}
-    while math.prod(counts.values()) > _SUMMARY_ROWS:
-        longest = max(counts, key=counts.__getitem__)
-        counts[longest] = min(counts[longest] - 1, _SUMMARY_ROWS)
-    return {
-        dim: np.sort(along)[np.linspace(len(along) - 1, 0, counts[dim]).round().astype(int)[::-1]]
-        for dim, along in positions.items()
-    }
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ Whatever lacks an axis is the same at all its levels: a classifier along gamma, 
 kernel along sigma2.
 """
 
-import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 
@@ -169,18 +168,3 @@ def _common_part(labels: Sequence[str]) -> str:
 
     first, *others = set(labels if len(labels) == 1 else map(stripped, labels))
     return "" if others else first
-
-
-def thinned(ds: xr.Dataset, dims: Collection[str], most: int) -> xr.Dataset:
-    """At most `most` combinations of `dims`, evenly spread, with each one's last value."""
-    counts = {dim: ds.sizes[dim] for dim in dims if dim in ds.dims}
-    while math.prod(counts.values()) > most:
-        longest = max(counts, key=counts.__getitem__)
-        counts[longest] = min(counts[longest] - 1, most)
-    return ds.isel(
-        {
-            dim: np.linspace(ds.sizes[dim] - 1, 0, count).round().astype(int)[::-1]
-            for dim, count in counts.items()
-            if count < ds.sizes[dim]
-        }
-    )

@@ -11,8 +11,9 @@ from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.convergence import check_sizes, convergence_of
 from lssvm_sweep.analysis.selections import load
 from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.analysis.thinning import thinned
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.plot.cells import point_axes, thinned
+from lssvm_sweep.plot.cells import point_axes
 from lssvm_sweep.plot.notation import THEORY_NAMES
 from lssvm_sweep.plot.series import error_tables
 from lssvm_sweep.trials.block import DONE
