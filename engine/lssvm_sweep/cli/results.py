@@ -13,6 +13,7 @@ import xarray as xr
 from lssvm_sweep import units
 from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.error_rates import error_rate
+from lssvm_sweep.analysis.numerals import PLAIN
 from lssvm_sweep.analysis.theories import CAVEAT, Theory
 from lssvm_sweep.analysis.thinning import even_positions
 from lssvm_sweep.cli.columns import print_columns
@@ -121,10 +122,10 @@ def _print_unconverged(counts: dict[str, int]) -> None:
 
 def _print_success(total: xr.Dataset, theory: Theory) -> None:
     columns: dict[str, Callable[[Row], str]] = {
-        "simulated": lambda row: _plus_minus(100 - 100 * row["simulated"], 100 * row["se"], ".2f")
+        "simulated": lambda row: PLAIN.estimate(100 - 100 * row["simulated"], 100 * row["se"])
     }
     if "kernel" in total.dims:
-        columns[_THEORY_NAMES[theory]] = lambda row: _number(100 - 100 * row["theory"], ".2f")
+        columns[_THEORY_NAMES[theory]] = lambda row: PLAIN.number(100 - 100 * row["theory"])
     columns["trials"] = lambda row: f"{row['trials']:,}"
     _print_table("Success rate in %, with its standard error", total, columns)
 
@@ -135,8 +136,8 @@ def _print_gaps(by_class: xr.Dataset, theory: Theory) -> None:
             cell = by_class.sel({dim: row[str(dim)] for dim in error.dims}).sel(quantity=quantity)
             value = scale * float(cell[name])
             if name == "theory":
-                return _number(value, form)
-            return _plus_minus(
+                return PLAIN.number(value, form)
+            return PLAIN.estimate(
                 value, scale * float(cell["gap_se" if name == "gap" else "se"]), form
             )
 
@@ -176,15 +177,3 @@ def _print_paragraph(text: str) -> None:
 
 def _label(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def _number(value: float, form: str) -> str:
-    if math.isnan(value):
-        return "n/a"
-    return format(value, form if abs(value) < 1e5 else ".1e")
-
-
-def _plus_minus(value: float, se: float, form: str) -> str:
-    if math.isnan(value) or math.isnan(se):
-        return _number(value, form)
-    return f"{_number(value, form)} +- {_number(se, form.lstrip('+'))}"

@@ -8,10 +8,11 @@ import numpy as np
 from lssvm_sweep import units
 from lssvm_sweep.analysis.error_rates import difference
 from lssvm_sweep.analysis.estimates import half_width
+from lssvm_sweep.analysis.numerals import TYPESET
 from lssvm_sweep.plot.cells import Where, levels
 from lssvm_sweep.plot.notation import described
 from lssvm_sweep.report.findings import Findings
-from lssvm_sweep.report.tables import clipped, estimate, number
+from lssvm_sweep.report.tables import clipped
 
 _MOST_NAMED = 4
 
@@ -45,7 +46,7 @@ def ranking(found: Findings) -> Iterator[str]:
 
     (point,), (ranked,) = measured, order
     best, *rest = ranked[np.isfinite(means[point, ranked])]
-    error = estimate(100 * means[point, best], 100 * ses[point, best])
+    error = TYPESET.estimate(100 * means[point, best], 100 * ses[point, best])
     if not rest:
         yield f"{_name(learners[best])} has an error of {error}%."
         return
@@ -55,9 +56,9 @@ def ranking(found: Findings) -> Iterator[str]:
     yield f"{_name(learners[best])} has the least error, {error}%{doubt}."
     yield (
         f"On the same draws it leads {_name(learners[rest[0]])} by "
-        f"{estimate(100 * lead, 100 * se)} points. "
+        f"{TYPESET.estimate(100 * lead, 100 * se)} points. "
         f"The worst of {units.count(len(rest) + 1, 'learner')} is "
-        f"{_name(learners[rest[-1]])}, at {number(100 * means[point, rest[-1]])}%. "
+        f"{_name(learners[rest[-1]])}, at {TYPESET.number(100 * means[point, rest[-1]])}%. "
         "The best was picked on these same test points, which flatters it."
     )
 

@@ -4,11 +4,12 @@ import math
 
 import xarray as xr
 
+from lssvm_sweep.analysis.numerals import TYPESET
 from lssvm_sweep.analysis.theories import QUANTITIES
 from lssvm_sweep.plot.gaps import limit_uncertainty
 from lssvm_sweep.plot.notation import THEORY_NAMES
 from lssvm_sweep.report.findings import Findings
-from lssvm_sweep.report.tables import MISSING, Columns, Row, Table, estimate, number, tabulate
+from lssvm_sweep.report.tables import Columns, Row, Table, tabulate
 
 QUANTITY_NAMES = dict(zip(QUANTITIES, ("mean", "variance", "error"), strict=True))
 
@@ -27,7 +28,7 @@ def tables(found: Findings) -> list[Table]:
 
 
 def _error(row: Row) -> str:
-    return estimate(100 * row["simulated"], 100 * row["se"])
+    return TYPESET.estimate(100 * row["simulated"], 100 * row["se"])
 
 
 def _trials(row: Row) -> str:
@@ -39,8 +40,8 @@ def _lssvm(found: Findings) -> Table | None:
         return None
     columns: Columns = {
         "simulated": _error,
-        THEORY_NAMES["asymptotic"]: lambda row: number(100 * row["asymptotic"]),
-        THEORY_NAMES["refined"]: lambda row: number(100 * row["refined"]),
+        THEORY_NAMES["asymptotic"]: lambda row: TYPESET.number(100 * row["asymptotic"]),
+        THEORY_NAMES["refined"]: lambda row: TYPESET.number(100 * row["refined"]),
         "trials": _trials,
     }
     shown = (errors["trials"] > 0) | errors["asymptotic"].notnull()
@@ -71,7 +72,9 @@ def _gaps(found: Findings) -> Table | None:
     )
 
     def gap(row: Row, quantity: str, scale: float, form: str) -> str:
-        return estimate(scale * row[f"gap {quantity}"], scale * row[f"gap_se {quantity}"], form)
+        return TYPESET.estimate(
+            scale * row[f"gap {quantity}"], scale * row[f"gap_se {quantity}"], form
+        )
 
     columns: Columns = {
         "mean (sd)": lambda row: gap(row, "h_mean", 1, "+.3f"),
@@ -95,13 +98,16 @@ def _limits(found: Findings) -> Table | None:
     def rate(row: Row) -> str:
         if math.isnan(row["rate"]):
             return "not identifiable"
-        return f"{number(row['rate'])} [{number(row['rate_low'])}, {number(row['rate_high'])}]"
+        best, low, high = (TYPESET.number(row[name]) for name in ("rate", "rate_low", "rate_high"))
+        return f"{best} [{low}, {high}]"
 
     columns: Columns = {
-        "limit": lambda row: estimate(row["limit"], row["uncertainty"], "+.4f"),
+        "limit": lambda row: TYPESET.estimate(row["limit"], row["uncertainty"], "+.4f"),
         "consistent with 0": lambda row: "yes" if row["consistent"] else "NO",
         "χ² / dof": lambda row: (
-            f"{number(row['chi2'], '.1f')} / {row['dof']:.0f}" if row["dof"] else MISSING
+            f"{TYPESET.number(row['chi2'], '.1f')} / {row['dof']:.0f}"
+            if row["dof"]
+            else TYPESET.missing
         ),
         "rate [95%]": rate,
     }
@@ -122,7 +128,7 @@ def _statistics(found: Findings) -> Table | None:
     names = [name for name in _STATISTICS if name in ds]
 
     def column(name: str) -> Columns:
-        return {_STATISTICS[name]: lambda row: number(row[name], ".4g")}
+        return {_STATISTICS[name]: lambda row: TYPESET.number(row[name], ".4g")}
 
     return tabulate(
         "How the classes differ",

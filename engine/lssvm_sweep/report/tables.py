@@ -1,6 +1,5 @@
-"""Tables of text, of bounded length, and the numbers in them."""
+"""Tables of text, of bounded length, and where in the grid a mask holds."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,6 @@ from lssvm_sweep.plot.cells import levels
 from lssvm_sweep.plot.notation import LEARNERS, described, symbol, value_text
 
 MAX_ROWS = 200
-MISSING = "\N{EN DASH}"
 
 _MOST_LETTERS = 300
 _MOST_LEVELS = 4
@@ -70,18 +68,6 @@ def tabulate(
 
 def clipped(text: str, most: int = _MOST_LETTERS) -> str:
     return text if len(text) <= most else f"{text[:most]}…"
-
-
-def number(value: float, form: str = ".2f") -> str:
-    if math.isnan(value):
-        return MISSING
-    return format(value, form if abs(value) < 1e5 else ".1e").replace("-", "\N{MINUS SIGN}")
-
-
-def estimate(value: float, se: float, form: str = ".2f") -> str:
-    if math.isnan(value + se):
-        return number(value, form)
-    return f"{number(value, form)} ± {number(se, form.lstrip('+'))}"
 
 
 def extent(mask: xr.DataArray) -> str:

@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 
 from lssvm_sweep import units
 from lssvm_sweep.analysis.convergence import FALSE_DISCOVERY_RATE
+from lssvm_sweep.analysis.numerals import TYPESET
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.plot.gaps import limit_uncertainty
 from lssvm_sweep.plot.notation import THEORY_NAMES, symbol
@@ -18,7 +19,7 @@ from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.report.ranking import ranking
 from lssvm_sweep.report.regime import Stray
 from lssvm_sweep.report.results import QUANTITY_NAMES
-from lssvm_sweep.report.tables import extent, number
+from lssvm_sweep.report.tables import extent
 from lssvm_sweep.trials.block import NOT_RUN
 
 _POOR_FIT = 0.001
@@ -113,7 +114,7 @@ def _of_sizes(found: Findings, theory: Theory) -> Iterator[str]:
 
 def _figure(value: SupportsFloat) -> str:
     """Two significant digits."""
-    return number(float(f"{float(value):.2g}"), ",g")
+    return TYPESET.number(float(f"{float(value):.2g}"), ",g")
 
 
 def warnings(found: Findings, failed: Sequence[Reason], strays: Sequence[Stray]) -> list[str]:
