@@ -69,6 +69,11 @@ def fitted_gaps(fit: xr.Dataset, n: xr.DataArray) -> tuple[xr.DataArray, xr.Data
     return series, (fit["fit_amplitude"] * n ** -fit["rate"]).where(n >= fit["fit_from"])
 
 
+def limit_uncertainty(fit: xr.Dataset) -> xr.DataArray:
+    """What the test of a limit allows for: the noise, and the terms that the fit leaves out."""
+    return (fit["limit_se"] ** 2 + fit["limit_bias"] ** 2) ** 0.5
+
+
 def check_sizes(ds: xr.Dataset) -> None:
     """Refuse a store, or a result of `compare`, that cannot show convergence."""
     sizes = np.unique(variable(ds, "n").values).tolist()

@@ -20,12 +20,14 @@ from lssvm_sweep.analysis.selections import (
     check_choice,
     has_only_classifiers,
     labelled,
+    load,
     prepared,
     variable,
 )
 from lssvm_sweep.analysis.streaming import Variables, by_points, over_trials
 from lssvm_sweep.analysis.theories import CAVEAT, Theory
 from lssvm_sweep.errors import InputError, located
+from lssvm_sweep.trials.block import DONE
 
 
 def error_rate(
@@ -111,6 +113,12 @@ def optimal_h(
     ds = prepared(ds)
     cut = Rule.checked("optimal", weights, theory).cut(ds)
     return labelled({"theory": cut}, ds)["theory"].assign_attrs(long_name="optimal threshold on h")
+
+
+def unconverged_fits(ds: xr.Dataset) -> xr.DataArray:
+    """(point..., classifier): the fits that stopped short, and count in the error all the same."""
+    stopped = (ds["classifier_status"] == DONE) & (ds["classifier_converged"] == 0)
+    return load(stopped.sum("trial"))
 
 
 def _result(decisions: Mapping[int, Decision], ds: xr.Dataset, rule: Rule) -> xr.Dataset:

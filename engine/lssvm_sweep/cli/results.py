@@ -12,7 +12,7 @@ import xarray as xr
 
 from lssvm_sweep import units
 from lssvm_sweep.analysis.comparison import compare
-from lssvm_sweep.analysis.error_rates import error_rate
+from lssvm_sweep.analysis.error_rates import error_rate, unconverged_fits
 from lssvm_sweep.analysis.numerals import PLAIN
 from lssvm_sweep.analysis.theories import CAVEAT, Theory
 from lssvm_sweep.analysis.thinning import even_positions
@@ -22,7 +22,6 @@ from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.variables import LSSVM, tables
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.study import Study
-from lssvm_sweep.trials.block import DONE
 
 _SUMMARY_ROWS = 32
 _MOST_ROWS = 400
@@ -108,8 +107,8 @@ def _rows(result: xr.Dataset) -> Iterator[Row]:
 
 
 def _unconverged(ds: xr.Dataset) -> dict[str, int]:
-    """By classifier, the fits that are counted although their solver stopped short."""
-    stopped = (ds["classifier_converged"] == 0) & (ds["classifier_status"] == DONE)
+    """By classifier, over all the points."""
+    stopped = unconverged_fits(ds)
     counts = stopped.sum([dim for dim in stopped.dims if dim != "classifier"])
     return dict(zip(ds["classifier"].values.tolist(), counts.values.tolist(), strict=True))
 

@@ -7,7 +7,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lssvm_sweep.analysis.comparison import compare
-from lssvm_sweep.analysis.convergence import check_sizes, convergence_of, fitted_gaps
+from lssvm_sweep.analysis.convergence import (
+    check_sizes,
+    convergence_of,
+    fitted_gaps,
+    limit_uncertainty,
+)
 from lssvm_sweep.analysis.estimates import half_width
 from lssvm_sweep.analysis.selections import check_choice
 from lssvm_sweep.analysis.theories import QUANTITIES, Theory, check_theory
@@ -71,11 +76,6 @@ def convergence(
             sheet.title(panel, sheet.heading(where), _rates(fit))
             _label(panel, name, np.unique(own["n"].values))
     return sheet.finish(predicts_error="error" in quantities)
-
-
-def limit_uncertainty(fit: xr.Dataset) -> xr.DataArray:
-    """What the test of a limit allows for: the noise, and the terms that the fit leaves out."""
-    return (fit["limit_se"] ** 2 + fit["limit_bias"] ** 2) ** 0.5
 
 
 def _draw_gaps(sheet: Sheet, ax: Axes, gaps: xr.Dataset, chosen: bool) -> None:

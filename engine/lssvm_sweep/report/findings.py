@@ -9,6 +9,7 @@ import xarray as xr
 
 from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.convergence import check_sizes, convergence_of
+from lssvm_sweep.analysis.error_rates import unconverged_fits
 from lssvm_sweep.analysis.selections import load
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.analysis.thinning import thinned
@@ -16,7 +17,6 @@ from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot.cells import point_axes
 from lssvm_sweep.plot.notation import THEORY_NAMES
 from lssvm_sweep.plot.series import error_tables
-from lssvm_sweep.trials.block import DONE
 
 MAX_POINTS = 400
 MAX_CELLS = 20_000
@@ -71,11 +71,7 @@ class Findings:
 
     @cached_property
     def unconverged(self) -> xr.DataArray:
-        """(point..., classifier): the fits that stopped short, and were scored all the same."""
-        if "classifier_converged" not in self.ds:
-            return xr.DataArray(0)
-        done = self.ds["classifier_status"] == DONE
-        return (done & (self.ds["classifier_converged"] == 0)).sum("trial")
+        return unconverged_fits(self.ds) if "classifier_converged" in self.ds else xr.DataArray(0)
 
     @property
     def has_results(self) -> bool:

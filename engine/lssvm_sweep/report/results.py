@@ -4,9 +4,9 @@ import math
 
 import xarray as xr
 
+from lssvm_sweep.analysis.convergence import limit_uncertainty
 from lssvm_sweep.analysis.numerals import TYPESET
 from lssvm_sweep.analysis.theories import QUANTITIES
-from lssvm_sweep.plot.gaps import limit_uncertainty
 from lssvm_sweep.plot.notation import THEORY_NAMES
 from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.report.tables import Columns, Row, Table, tabulate

@@ -9,10 +9,9 @@ import xarray as xr
 from scipy.special import chdtrc
 
 from lssvm_sweep import units
-from lssvm_sweep.analysis.convergence import FALSE_DISCOVERY_RATE
+from lssvm_sweep.analysis.convergence import FALSE_DISCOVERY_RATE, limit_uncertainty
 from lssvm_sweep.analysis.numerals import TYPESET
 from lssvm_sweep.analysis.theories import Theory
-from lssvm_sweep.plot.gaps import limit_uncertainty
 from lssvm_sweep.plot.notation import THEORY_NAMES, symbol
 from lssvm_sweep.report.failures import Reason
 from lssvm_sweep.report.findings import Findings
