@@ -56,24 +56,3 @@ def _evaluate(classifier: Classifier, train: TrainingSet, test: Floats) -> tuple
 def _reason(error: Exception) -> str:
     """A library's message can run to a page."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
-
-
-def fit_seconds(block: Block) -> float:
-    """The rough CPU time of one trial."""
-    n, p, tests = _sizes(block)
-    r = min(n, p)
-    shared = 1.5e-8 * (n + tests) * p + r * (1e-7 * r + 2e-10 * r**2 + 1e-10 * n * p)
-    return shared + sum(classifier.seconds(n, p, tests) for classifier in block.classifiers)
-
-
-def fit_bytes(block: Block) -> int:
-    """The rough peak memory of one trial."""
-    n, p, tests = _sizes(block)
-    reductions = {classifier.reduce for classifier in block.classifiers if classifier.reduce}
-    shared = (4 * n + 2 * tests) * p + 8 * n * min(n, p)
-    shared += sum((p + 3 * n) * reduction.rank for reduction in reductions)
-    return 8 * (shared + max(classifier.floats(n, p, tests) for classifier in block.classifiers))
-
-
-def _sizes(block: Block) -> tuple[int, int, int]:
-    return block.point.n, block.point.p, 2 * block.point.n_test

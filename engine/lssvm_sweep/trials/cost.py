@@ -34,8 +34,6 @@ def trial_seconds(model: Model, block: Block) -> float:
         per_kernel = sum(_kernel_seconds(model, block, k, systems) for k in sample) / len(sample)
         seconds += _IN_PRACTICE * (_draw_seconds(model, block, trials) + len(kernels) * per_kernel)
     if block.classifiers:
-        from lssvm_sweep.trials.classifiers import fit_seconds
-
         seconds += fit_seconds(block)
     return float(seconds)
 
@@ -47,8 +45,6 @@ def block_bytes(model: Model, block: Block) -> int:
         require_order(block.point.n)
         results, work = result_bytes(block), _working_bytes(model, block)
     if block.classifiers:
-        from lssvm_sweep.trials.classifiers import fit_bytes
-
         work = max(work, fit_bytes(block))
     return results + work
 
@@ -129,3 +125,24 @@ def _working_bytes(model: Model, block: Block) -> int:
     # The last group's results are still held while the next is worked on.
     earlier = h + alpha if systems < len(block.trials) * block.cells.any(axis=1).sum() else 0
     return earlier + max(sampling, trials * (pairs + test) + max(solving, deciding))
+
+
+def fit_seconds(block: Block) -> float:
+    """The rough CPU time of the classifiers in one trial."""
+    n, p, tests = _sizes(block)
+    r = min(n, p)
+    shared = 1.5e-8 * (n + tests) * p + r * (1e-7 * r + 2e-10 * r**2 + 1e-10 * n * p)
+    return shared + sum(classifier.seconds(n, p, tests) for classifier in block.classifiers)
+
+
+def fit_bytes(block: Block) -> int:
+    """The rough peak memory of the classifiers in one trial."""
+    n, p, tests = _sizes(block)
+    reductions = {classifier.reduce for classifier in block.classifiers if classifier.reduce}
+    shared = (4 * n + 2 * tests) * p + 8 * n * min(n, p)
+    shared += sum((p + 3 * n) * reduction.rank for reduction in reductions)
+    return 8 * (shared + max(classifier.floats(n, p, tests) for classifier in block.classifiers))
+
+
+def _sizes(block: Block) -> tuple[int, int, int]:
+    return block.point.n, block.point.p, 2 * block.point.n_test

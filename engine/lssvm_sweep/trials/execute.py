@@ -7,6 +7,7 @@ from lssvm_sweep.data.model import Model
 from lssvm_sweep.trials.allocator import reuse_freed_memory
 from lssvm_sweep.trials.blas import one_thread
 from lssvm_sweep.trials.block import Block
+from lssvm_sweep.trials.classifiers import run_classifiers
 from lssvm_sweep.trials.decisions import decisions
 from lssvm_sweep.trials.statistics import summarise
 
@@ -23,9 +24,6 @@ def run_block(model: Model, block: Block) -> dict[str, Array]:
             with np.errstate(all="ignore"):
                 results |= summarise(block, decisions(model, block))
         if block.classifiers:
-            # Imported here, so that only the workers that need scikit-learn load it.
-            from lssvm_sweep.trials.classifiers import run_classifiers
-
             results |= run_classifiers(model, block)
     return results
 
