@@ -7,6 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from lssvm_sweep.arrays import Floats
 from lssvm_sweep.specs import digits
 
 SAMPLER_VERSION = 1
@@ -38,6 +39,11 @@ class Draw:
     n2: int
     n_test: int
     """Per class."""
+
+    @property
+    def y(self) -> Floats:
+        """(n,): the training labels, -1 for class 1 and +1 for class 2."""
+        return np.repeat([-1.0, 1.0], [self.n1, self.n2])
 
     def generator(self, stream: Stream) -> np.random.Generator:
         seed = np.random.SeedSequence(self.key, spawn_key=(self.trial, stream))

@@ -37,9 +37,8 @@ def run_classifiers(model: Model, block: Block) -> dict[str, Array]:
 def _samples(model: Model, block: Block, trial: int) -> tuple[TrainingSet, Floats]:
     draw = block.point.draw(trial)
     x, test = model.samples(draw)
-    y = np.repeat([-1.0, 1.0], [draw.n1, draw.n2])
     seed = int(draw.generator(Stream.LEARNER).integers(2**32))
-    return TrainingSet(x, y, seed, float(model.traces.tau(block.point.c1))), test
+    return TrainingSet(x, draw.y, seed, float(model.traces.tau(block.point.c1))), test
 
 
 def _evaluate(classifier: Classifier, train: TrainingSet, test: Floats) -> tuple[Fit, Floats]:

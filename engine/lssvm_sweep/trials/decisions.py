@@ -54,10 +54,9 @@ def _batch(model: Model, block: Block, trials: slice) -> Iterator[Decisions]:
     draws = [point.draw(trial) for trial in block.trials[trials]]
     tau = float(model.traces.tau(point.c1))
     training, test = distances.from_pieces(model.pieces(draws), point.p, tau, block.precision)
-    labels = np.repeat([-1.0, 1.0], [point.n1, point.n - point.n1])
     for group, wanted in _groups(block, group_size(block, len(test))):
         kernels = [block.kernels[k] for k in group]
-        machines = Machines.fit(kernels, training, labels, np.take(block.gammas, wanted))
+        machines = Machines.fit(kernels, training, draws[0].y, np.take(block.gammas, wanted))
         for k, h, failure in zip(group, machines.decide(test), machines.failure, strict=True):
             by_class = h.reshape(len(test), len(wanted), 2, point.n_test)
             yield Decisions(k, wanted, trials, by_class.swapaxes(0, 1), failure.T)
