@@ -110,7 +110,7 @@ class Ica(Reduction):
         ica = scikit.estimator("decomposition.FastICA", seed, whiten=False, **options)
         ica.fit(spectrum.coordinates[:, : self.rank] / sd)
         matrix = (spectrum.axes[: self.rank].T / sd) @ ica.components_.T
-        return Projection(spectrum.origin, matrix, scikit.stopped_early(ica))
+        return Projection(spectrum.origin, matrix, scikit.has_converged(ica))
 
     def seconds(self, n: int, p: int) -> float:
         return super().seconds(n, p) + self.max_iter * (5e-5 + 1e-8 * n * self.rank)
@@ -134,7 +134,7 @@ class Factor(Reduction):
         weighted = factors.components_ / factors.noise_variance_
         precision = np.eye(self.rank) + weighted @ factors.components_.T
         matrix = np.linalg.solve(precision, weighted).T
-        return Projection(factors.mean_, matrix, scikit.stopped_early(factors))
+        return Projection(factors.mean_, matrix, scikit.has_converged(factors))
 
     def seconds(self, n: int, p: int) -> float:
         return 1e-2 + 1e-8 * n * p * (self.rank + 10)

@@ -23,7 +23,7 @@ def estimator(path: str, seed: int, **options: Any) -> Any:
     return made
 
 
-def stopped_early(fitted: Any) -> bool:
+def has_converged(fitted: Any) -> bool:
     """Whether it met its own criterion before its limit of iterations."""
     return bool(fitted.n_iter_ < fitted.max_iter)
 
@@ -36,7 +36,7 @@ def fit_classifier(path: str, train: TrainingSet, **options: Any) -> Fit:
         with _one_openmp_thread():
             return fitted.predict_proba(x) @ [-1.0, 1.0]
 
-    return Fit(decide, converged=stopped_early(fitted) if "max_iter" in options else nan)
+    return Fit(decide, converged=has_converged(fitted) if "max_iter" in options else nan)
 
 
 def _silence_convergence_warnings() -> None:
