@@ -1,4 +1,4 @@
-"""Draws series of error rates along a numeric axis, with their residuals below."""
+"""Draws series of error rates along a numeric axis, with their gaps to the theory below."""
 
 from collections.abc import Mapping, Sequence
 
@@ -49,8 +49,8 @@ def draw_curves(
             if alone or THEORY_NAMES[name] not in sheet.legend:
                 sheet.legend[THEORY_NAMES[name]] = marks.key(**marks.LINES[name], **tick)
         if below and theory in series.predicted:
-            residual = series.simulated - series.predicted[theory]
-            below[0].errorbar(at, residual, series.interval, **style)
+            gap = series.simulated - series.predicted[theory]
+            below[0].errorbar(at, gap, series.interval, **style)
 
     in_per_cent(top.yaxis)
     top.grid(**marks.GRID)

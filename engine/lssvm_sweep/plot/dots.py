@@ -1,4 +1,4 @@
-"""Draws error rates by name: a row for each kernel or classifier, with its residual beside it."""
+"""Draws error rates by name: a row for each kernel or classifier, with its gap beside it."""
 
 from collections.abc import Mapping, Sequence
 
@@ -40,8 +40,8 @@ def draw_dots(
             main.plot(predicted, at, color="black", linestyle="none", **marks.TICKS[name])
             sheet.legend[THEORY_NAMES[name]] = marks.key(linestyle="none", **marks.TICKS[name])
         if beside and theory in series.predicted:
-            residual = series.simulated - series.predicted[theory]
-            beside[0].errorbar(residual, at, xerr=series.interval, **style)
+            gap = series.simulated - series.predicted[theory]
+            beside[0].errorbar(gap, at, xerr=series.interval, **style)
 
     for ax in block:
         ax.set_yticks(range(len(rows)), row_labels(rows) if ax is main else [""] * len(rows))

@@ -43,7 +43,7 @@ def error(
     `x` is an axis or an option such as "sigma2" or "classifier_lam"; by default, the one with most
     values. "kernel" or "classifier" lists them all by name. Each kernel and classifier is a series,
     and so is each value of `hue`; one that `x` does not concern is a level line. `threshold` and
-    `weights` are those of `error_rate`. On `ax` there is no residual panel.
+    `weights` are those of `error_rate`. On `ax` there is no panel of gaps.
     """
     request, ds = Request(row, col, col_wrap, ax), opened(ds)
     x = _default_x(ds, (hue, row, col)) if x is None else x
@@ -71,11 +71,11 @@ def error(
             f"hue: this makes {len(labels)} series, and the most is {MAX_SERIES}; "
             f"select fewer values of {' or '.join(by)} with .sel()"
         )
-    residuals = any(s.x and theory in s.predicted for panel in panels for s in panel)
+    has_gaps = any(s.x and theory in s.predicted for panel in panels for s in panel)
     if by_name:
-        sheet = _sheet_of_rows(facets, x_levels, len(labels), residuals)
+        sheet = _sheet_of_rows(facets, x_levels, len(labels), has_gaps)
     else:
-        sheet = Sheet(facets, heights=(2.5, 1.0) if residuals else (2.8,))
+        sheet = Sheet(facets, heights=(2.5, 1.0) if has_gaps else (2.8,))
 
     label = error_label(weights) + threshold_text(threshold)
     for where, block, panel in zip(facets.panels, sheet.blocks, panels, strict=True):
@@ -124,10 +124,10 @@ def _series_axes(
     return [*by, hue] if hue else by
 
 
-def _sheet_of_rows(facets: Facets, rows: Sequence[Level], series: int, residuals: bool) -> Sheet:
+def _sheet_of_rows(facets: Facets, rows: Sequence[Level], series: int, has_gaps: bool) -> Sheet:
     """As wide as the names are long, and as tall as they are many."""
     labels = row_labels(rows)
     names = 0.075 * max(map(printed_width, labels))
     pitch = max(0.09 * series, 0.16 * max(label.count("\n") + 1 for label in labels)) + 0.06
-    widths = (3.0, 1.5) if residuals else (3.6,)
+    widths = (3.0, 1.5) if has_gaps else (3.6,)
     return Sheet(facets, widths, (1.0 + pitch * len(rows),), margin=names)
