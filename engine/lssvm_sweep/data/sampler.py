@@ -8,6 +8,8 @@ import numpy as np
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.streams import Draw
 
+MAX_SIZE = 10_000_000
+"""Of n and of p."""
 PIECE_WIDTH = 256
 """Enough coordinates for a matrix product to run at full speed."""
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lssvm_sweep.arrays import Array, Floats
+from lssvm_sweep.data.sampler import MAX_SIZE
 from lssvm_sweep.errors import InputError
 
-MAX_FEATURES = 10_000_000
 MAX_MAGNITUDE = 1e60
 """The theory takes fourth powers."""
 _BATCH_VALUES = 2**18
@@ -24,8 +24,8 @@ class Batch:
 
 def batch_rows(p: int) -> int:
     """The same for every source, so that the same samples give the same bits in any format."""
-    if not 1 <= p <= MAX_FEATURES:
-        raise InputError(f"a sample has {p:,} features; it needs from 1 to {MAX_FEATURES:,}")
+    if not 1 <= p <= MAX_SIZE:
+        raise InputError(f"a sample has {p:,} features; it needs from 1 to {MAX_SIZE:,}")
     return max(1, _BATCH_VALUES // p)
 
 
