@@ -1,10 +1,10 @@
-"""Simulation beside theory, as printed tables and as CSV."""
+"""Simulation beside theory, as printed tables."""
 
-import csv
 import math
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Self, TextIO
 
 import numpy as np
@@ -17,6 +17,7 @@ from lssvm_sweep.analysis.numerals import PLAIN
 from lssvm_sweep.analysis.theories import CAVEAT, Theory
 from lssvm_sweep.analysis.thinning import even_positions
 from lssvm_sweep.cli.columns import print_columns
+from lssvm_sweep.cli.rows import Row, rows_of, write_csv
 from lssvm_sweep.store.dataset import open_dataset, reading
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.variables import LSSVM, tables
@@ -25,10 +26,7 @@ from lssvm_sweep.study.study import Study
 
 _SUMMARY_ROWS = 32
 _MOST_ROWS = 400
-_NUMBERS = ("simulated", "se", "theory", "gap", "gap_se", "trials")
 _THEORY_NAMES = {"asymptotic": "theorem", "refined": "refined"}
-
-Row = dict[str, Any]
 
 
 def print_summary(study: Study, location: Location) -> None:
@@ -80,30 +78,7 @@ class Comparison:
     def write_csv(self, file: TextIO) -> None:
         """One row for each cell, class and quantity; `total_error` has no class."""
         parts = [total.expand_dims(quantity=["total_error"], axis=-1) for total in self.totals]
-        parts += [] if self.by_class is None else [self.by_class]
-        dims = {str(dim): None for part in parts for dim in part["simulated"].dims}
-        heading = [*sorted(dims, key=lambda dim: dim == "quantity"), *_NUMBERS]
-        writer = csv.DictWriter(file, heading)
-        writer.writeheader()
-        for part in parts:
-            for row in _rows(part):
-                writer.writerow({key: _csv_field(value) for key, value in row.items()})
-
-
-def _csv_field(value: Any) -> Any:
-    if isinstance(value, str):  # A spreadsheet would run text that starts like a formula.
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-    return "" if math.isnan(value) else value
-
-
-def _rows(result: xr.Dataset) -> Iterator[Row]:
-    """The labels and numbers of each cell that has trials."""
-    dims = result["simulated"].dims
-    labels = {str(dim): result[dim].values.tolist() for dim in dims}
-    numbers = {name: result[name].transpose(*dims).values for name in _NUMBERS if name in result}
-    for index in zip(*np.nonzero(numbers["trials"]), strict=True):
-        row = {dim: along[i] for (dim, along), i in zip(labels.items(), index, strict=True)}
-        yield row | {name: values[index].item() for name, values in numbers.items()}
+        write_csv(parts if self.by_class is None else [*parts, self.by_class], file)
 
 
 def _unconverged(ds: xr.Dataset) -> dict[str, int]:
@@ -153,7 +128,7 @@ def _print_gaps(by_class: xr.Dataset, theory: Theory) -> None:
 
 
 def _print_table(title: str, result: xr.Dataset, columns: dict[str, Callable[[Row], str]]) -> None:
-    rows = [row for row, _ in zip(_rows(result), range(_MOST_ROWS), strict=False)]
+    rows = list(islice(rows_of(result), _MOST_ROWS))
     if not rows:
         print(f"\n{title}: no trial has finished.")
         return

@@ -1,0 +1,39 @@
+"""Results of the analysis as rows, one for each cell, and those rows as CSV."""
+
+import csv
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, TextIO
+
+import numpy as np
+import xarray as xr
+
+_NUMBERS = ("simulated", "se", "theory", "gap", "gap_se", "trials")
+
+Row = dict[str, Any]
+
+
+def rows_of(result: xr.Dataset) -> Iterator[Row]:
+    """The labels and numbers of each cell that has trials."""
+    dims = result["simulated"].dims
+    labels = {str(dim): result[dim].values.tolist() for dim in dims}
+    numbers = {name: result[name].transpose(*dims).values for name in _NUMBERS if name in result}
+    for index in zip(*np.nonzero(numbers["trials"]), strict=True):
+        row = {dim: along[i] for (dim, along), i in zip(labels.items(), index, strict=True)}
+        yield row | {name: values[index].item() for name, values in numbers.items()}
+
+
+def write_csv(results: Sequence[xr.Dataset], file: TextIO) -> None:
+    """Under one heading. A dimension or a number that a result lacks is left empty."""
+    dims = {str(dim): None for result in results for dim in result["simulated"].dims}
+    writer = csv.DictWriter(file, [*sorted(dims, key=lambda dim: dim == "quantity"), *_NUMBERS])
+    writer.writeheader()
+    for result in results:
+        for row in rows_of(result):
+            writer.writerow({key: _csv_field(value) for key, value in row.items()})
+
+
+def _csv_field(value: Any) -> Any:
+    if isinstance(value, str):  # A spreadsheet would run text that starts like a formula.
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return "" if math.isnan(value) else value
