@@ -28,7 +28,7 @@ _STRETCH = 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class Decisions:
+class CellView:
     ds: xr.Dataset
     """One cell, in memory, with the first trials that kept their scores."""
     h: dict[int, Floats]

@@ -14,7 +14,7 @@ from lssvm_sweep.analysis.scores import kept_trials
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.plot import marks
 from lssvm_sweep.plot.cells import lssvm_only, opened, select, unfolded
-from lssvm_sweep.plot.decisions import Decisions
+from lssvm_sweep.plot.decisions import CellView
 from lssvm_sweep.plot.facets import Request, arrange
 from lssvm_sweep.plot.notation import THEORY_NAMES
 from lssvm_sweep.plot.sheet import Sheet, leave_blank
@@ -44,7 +44,7 @@ def histogram(
     sheet = Sheet(facets := arrange(unfolded(ds, request.roles), (), request))
     for where, (panel,) in zip(facets.panels, sheet.blocks, strict=True):
         sheet.title(panel, sheet.heading(where))
-        if (cell := Decisions.of(select(facets.ds, where))) is None:
+        if (cell := CellView.of(select(facets.ds, where))) is None:
             leave_blank(panel)
             continue
         _draw(sheet, panel, cell)
@@ -53,7 +53,7 @@ def histogram(
     return sheet.finish(predicts_error=False)
 
 
-def _draw(sheet: Sheet, ax: Axes, cell: Decisions) -> None:
+def _draw(sheet: Sheet, ax: Axes, cell: CellView) -> None:
     ruler = cell.ruler
     bins = int(np.clip(3 * min(map(len, cell.h.values())) ** (1 / 3), 20, 80))
     edges = np.linspace(ruler.low, ruler.high, bins + 1)

@@ -14,7 +14,7 @@ from lssvm_sweep.analysis.scores import kept_trials
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.plot import marks
 from lssvm_sweep.plot.cells import lssvm_only, opened, select, unfolded
-from lssvm_sweep.plot.decisions import Decisions
+from lssvm_sweep.plot.decisions import CellView
 from lssvm_sweep.plot.facets import Request, arrange
 from lssvm_sweep.plot.notation import THEORY_NAMES, error_label
 from lssvm_sweep.plot.scales import in_per_cent
@@ -45,7 +45,7 @@ def threshold(
     sheet = Sheet(facets := arrange(unfolded(ds, request.roles), (), request), widths=(3.9,))
     for where, (panel,) in zip(facets.panels, sheet.blocks, strict=True):
         whole = select(facets.ds, where)
-        if (cell := Decisions.of(whole)) is None:
+        if (cell := CellView.of(whole)) is None:
             sheet.title(panel, sheet.heading(where))
             leave_blank(panel)
             continue
@@ -55,7 +55,7 @@ def threshold(
     return sheet.finish(predicts_error=True)
 
 
-def _draw(sheet: Sheet, ax: Axes, cell: Decisions, weights: Weights) -> None:
+def _draw(sheet: Sheet, ax: Axes, cell: CellView, weights: Weights) -> None:
     h = xr.DataArray(np.linspace(cell.ruler.low, cell.ruler.high, _STEPS), dims="threshold")
     curves = {theory: error_curve(cell.ds, h, weights, theory) for theory in THEORY_NAMES}
     marked = curves["asymptotic"].isel(threshold=slice(2, None, _STEPS_PER_MARK))
