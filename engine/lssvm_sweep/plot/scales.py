@@ -26,12 +26,14 @@ def place(ax: Axes, name: str, levels: Sequence[Level]) -> Floats:
         ax.set_xlim(-0.4, len(values) - 0.6)
         return np.arange(len(values), dtype=float)
     if _is_geometric(values):
-        ax.set_xscale("log", base=2 if _are_powers(values, 2) else 10)
+        ax.set_xscale("log", base=2 if _are_powers_of_two(values) else 10)
         ax.xaxis.set_minor_locator(NullLocator())
     texts = [_short(value) for value in values]
     if _letters(texts) <= _TICK_LETTERS and _are_apart(ax, values, texts):
         ax.set_xticks(values, texts)
-    elif ax.get_xscale() == "log" and values[-1] < 100 * values[0] and not _are_powers(values, 2):
+    elif (
+        ax.get_xscale() == "log" and values[-1] < 100 * values[0] and not _are_powers_of_two(values)
+    ):
         ax.set_xscale("log", base=2)
     return values
 
@@ -84,10 +86,10 @@ def _is_geometric(values: Floats) -> bool:
     return bool(log.max() / log.sum() < linear.max() / linear.sum())
 
 
-def _are_powers(values: Floats, base: int) -> bool:
+def _are_powers_of_two(values: Floats) -> bool:
     if not (np.isfinite(values) & (values > 0)).all():
         return False
-    exponents = np.log(values) / math.log(base)
+    exponents = np.log2(values)
     return bool(np.allclose(exponents, exponents.round(), rtol=0, atol=1e-9))
 
 
