@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
+from lssvm_sweep import units
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.data.sources.batches import MAX_MAGNITUDE, Batch
@@ -93,8 +94,8 @@ def _gather(
             pieces.append(batch.values[[label == name for label in batch.labels]])
         if sum(counts[name] for name in classes) * batch.values[0].nbytes > room:
             raise InputError(
-                f"the two classes need more than {room / 1e9:.2g} GB, a third of the free memory; "
-                "use fewer samples or features"
+                f"the two classes need more than {units.size(room)}, a third of the free "
+                "memory; use fewer samples or features"
             )
     if moments is None:
         raise InputError("there are no samples")
