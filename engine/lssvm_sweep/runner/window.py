@@ -156,8 +156,7 @@ class Window:
 
     def _recall(self, result: _Result) -> Job:
         flight = self._flights.pop(result)
-        result.cancel()
-        flight.future.release()
+        flight.future.release()  # This also ends its fetch.
         return flight.job
 
     def _recall_stranded(self) -> None:

@@ -21,7 +21,9 @@ def open_dataset(where: str | os.PathLike[str]) -> xr.Dataset:
         # Coordinates are small, and xarray cannot select by one that is lazy.
         for name in ds.coords.keys() - ds.indexes.keys():
             ds.variables[name].load(scheduler="synchronous")
-    return ds
+    # With NumPy's own string type as labels, `idxmin` and `idxmax` fail.
+    labels = [dim for dim in ("kernel", "classifier") if dim in ds.dims]
+    return ds.assign_coords({dim: ds[dim].variable.astype(object) for dim in labels})
 
 
 @contextmanager

@@ -17,8 +17,6 @@ from lssvm_sweep.study.study import n_test_at, share
 
 _CHUNK = 2**15
 """Values to a chunk: enough for readers, few enough for the driver to rewrite with each block."""
-_MOST_TRIALS = 4096
-"""To a chunk."""
 
 _AXIS_NAMES = {
     "n": "training samples",
@@ -101,7 +99,7 @@ class Layout:
         chunks = {dim: 1 if dim in self.grid.axes else size for dim, size in sizes.items()}
         cells = math.prod(sizes.get(dim, 1) for dim in ("kernel", "gamma", "classifier"))
         if "trial" in sizes:
-            chunks["trial"] = min(max(_CHUNK // (2 * cells), 1), _MOST_TRIALS)
+            chunks["trial"] = max(_CHUNK // (2 * cells), 1)
         elif "kept_trial" in sizes:
             fitting = 4 * _CHUNK // (cells * sizes["sample"])
             chunks["kept_trial"] = min(max(fitting, 1), self.keep_scores)
