@@ -22,6 +22,15 @@ def located(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
+@contextmanager
+def breaking_off() -> Iterator[None]:
+    """A full disk or a lost connection is no bug, and deserves no traceback."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(str(error)) from error
+
+
 def suggestion(word: object, valid: Iterable[object]) -> str:
     """The nearest valid word or, where none is near, all of them."""
     by_lower_case = {str(choice).lower(): str(choice) for choice in valid}

@@ -155,6 +155,26 @@ def test_a_path_that_holds_something_else_is_refused(tmp_path, client):
     assert sorted(tmp_path.rglob("*")) == before
 
 
+@pytest.mark.parametrize("selection", [{"n": [20]}, {"n": [20, 12]}, {"trial": slice(2, 4)}])
+def test_a_saved_selection_is_refused(store, tmp_path, client, selection):
+    with warnings.catch_warnings(action="ignore"):
+        load(store).sel(selection).to_zarr(tmp_path / "part.zarr")
+    with pytest.raises(ls.InputError, match="saved selection"):
+        run(tiny(), tmp_path / "part.zarr", client)
+    with pytest.raises(ls.InputError, match="saved selection"):
+        verify(Location(tmp_path / "part.zarr"))
+
+
+def test_the_returned_dataset_can_be_filtered_and_still_knows_its_store(store, client):
+    ds = ls.run(tiny(), store, client=client, quiet=True)
+    wide = ds.where(ds.sigma2 > 1, drop=True)
+    assert wide.kernel.values.tolist() == ["gaussian(sigma2=4)"]
+    assert set(ds.theory_var.load().idxmin("kernel").values.flat) <= set(ds.kernel.values)
+    run(tiny(grid__n=16), store, client)
+    with pytest.raises(ls.InputError, match="open it again"):
+        ls.error_rate(wide)
+
+
 def test_analysis_refuses_a_dataset_that_is_behind_its_store(store, client):
     ds = xr.open_zarr(store)
     expected = ls.compare(ds)

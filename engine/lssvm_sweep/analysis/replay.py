@@ -25,8 +25,10 @@ def replay(
     Returns `x_train` (row, feature), `y_train` (row; -1 or +1), `x_test` (cls, sample, feature)
     and, if the store has kernels, `h` (kernel, gamma, cls, sample).
     """
-    if not isinstance(ds, xr.Dataset) or "grid" not in ds.attrs:
-        raise InputError("replay needs a store's Dataset, with its attributes")
+    if not isinstance(ds, xr.Dataset) or not ds.attrs.get("runs"):
+        raise InputError(
+            "replay needs the Dataset of a store that has been run, with its attributes"
+        )
     with located("trial"):
         if (trial := whole(trial)) < 0:
             raise InputError("trials count from 0")
@@ -62,7 +64,7 @@ def replay(
         )
     else:
         train, test = model.samples(point.draw(trial))
-    y = np.repeat([-1, 1], [point.n1, point.n - point.n1])
+    y = point.draw(trial).y.astype(int)
     return xr.Dataset(
         {
             "x_train": (("row", "feature"), train, {"long_name": "training samples"}),

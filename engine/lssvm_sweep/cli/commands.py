@@ -167,10 +167,10 @@ def compare(
 
     with reading(store):
         comparison = results.Comparison.of(open_dataset(store), theory.value)
-    comparison.print()
-    if csv:
+    if csv:  # First, in case the tables go to a pager that is closed early.
         with _created(csv) as file:
             comparison.write_csv(file)
+    comparison.print()
 
 
 @app.command()

@@ -36,7 +36,7 @@ def print_status(where: str) -> None:
     location = Location(where)
     root = Root.read(location)
     with reading(location):
-        counts = census(Reader(location, root))
+        counts = census(Reader.checked(location, root))
     print(root.attributes["title"] or location)
     for run in root.attributes["runs"][-1:]:
         outcome = "running, unless it was killed" if run["outcome"] == "running" else run["outcome"]

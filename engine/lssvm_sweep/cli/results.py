@@ -18,6 +18,7 @@ from lssvm_sweep.analysis.theories import CAVEAT, Theory
 from lssvm_sweep.analysis.thinning import even_positions
 from lssvm_sweep.cli.columns import print_columns
 from lssvm_sweep.cli.rows import Row, rows_of, write_csv
+from lssvm_sweep.specs import digits
 from lssvm_sweep.store.dataset import open_dataset, reading
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.variables import LSSVM, tables
@@ -132,7 +133,7 @@ def _print_table(title: str, result: xr.Dataset, columns: dict[str, Callable[[Ro
     if not rows:
         print(f"\n{title}: no trial has finished.")
         return
-    labels = {str(d): [_label(row[str(d)]) for row in rows] for d in result["simulated"].dims}
+    labels = {str(d): _labels([row[str(d)] for row in rows]) for d in result["simulated"].dims}
     varying = {
         dim: texts
         for dim, texts in labels.items()
@@ -149,5 +150,7 @@ def _print_paragraph(text: str) -> None:
     print(f"\n{textwrap.fill(text, 100)}")
 
 
-def _label(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+def _labels(values: list[Any]) -> list[str]:
+    """Numbers get 6 digits, unless it takes more to tell them apart."""
+    short = [f"{value:.6g}" if isinstance(value, float) else str(value) for value in values]
+    return short if len({*short}) == len({*values}) else list(map(digits, values))

@@ -46,7 +46,7 @@ def block_of(study: Study, point: Point, trials: range, wanted: Bools | None = N
     """`wanted` runs over the LS-SVM's cells, flattened, then the classifiers. Default: all."""
     shape = len(study.kernels), len(study.gammas)
     if wanted is None:
-        wanted = np.ones(_cells(study), bool)
+        wanted = np.ones(study.grid.cells, bool)
     cells, fits = np.split(wanted, [math.prod(shape)])
     cells = cells.reshape(shape)
     kernels, gammas = cells.sum(axis=1) > 0, cells.sum(axis=0) > 0
@@ -82,12 +82,8 @@ def meets_target(study: Study, store: Reader, point: Point, trials: int) -> bool
     return True
 
 
-def _cells(study: Study) -> int:
-    return len(study.kernels) * len(study.gammas) + len(study.classifiers)
-
-
 def _slabs(study: Study, trials: range) -> Iterator[range]:
-    step = max(_SLAB // _cells(study), 1)
+    step = max(_SLAB // study.grid.cells, 1)
     return (trials[start : start + step] for start in range(0, len(trials), step))
 
 

@@ -1,16 +1,13 @@
 """What a run would cost, without starting it."""
 
-import math
 from dataclasses import dataclass
 
 from lssvm_sweep.runner import sizing
 from lssvm_sweep.runner.gaps import gaps, meets_target, stages
 from lssvm_sweep.store.layout import Layout
 from lssvm_sweep.store.location import Location
-from lssvm_sweep.store.reader import Reader
+from lssvm_sweep.store.reader import Reader, joined
 from lssvm_sweep.store.root import Root
-from lssvm_sweep.store.variables import tables
-from lssvm_sweep.store.writer import joined
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.study import Study
 from lssvm_sweep.trials.block import Block
@@ -41,13 +38,12 @@ class Plan:
 def plan(study: Study, location: Location) -> Plan:
     root = Root.find(location)
     study, _ = joined(study, location, root)
-    store = Reader(location, root) if root and root.arrays else None
+    store = Reader.checked(location, root) if root and root.arrays else None
     blocks = [block for point in study.points for block in _left(study, store, point)]
-    cells = sum(math.prod(study.grid.shape(table.dims)) for table in tables(study.grid))
     largest, memory = sizing.largest_need(study)
     return Plan(
         points=len(study.points),
-        cells=len(study.points) * cells,
+        cells=len(study.points) * study.grid.cells,
         trials=sum(point.trials for point in study.points),
         trials_left=sum(len(block.trials) for block in blocks),
         cpu_seconds=sum(len(b.trials) * sizing.trial_seconds(study, b) for b in blocks),

@@ -5,6 +5,7 @@ from dataclasses import replace
 from lssvm_sweep.runner.gaps import block_of
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.study import Study
+from lssvm_sweep.theory import refined
 from lssvm_sweep.trials import cost
 from lssvm_sweep.trials.block import Block
 from lssvm_sweep.trials.statistics import result_bytes
@@ -39,10 +40,11 @@ def trial_seconds(study: Study, block: Block) -> float:
 
 
 def largest_need(study: Study) -> tuple[Point, int]:
-    """The point whose blocks need most memory, and how much."""
+    """The point whose jobs need most memory, and how much."""
 
     def need(point: Point) -> int:
         whole = block_of(study, point, range(point.trials))
-        return memory_need(study, first_trials(whole, point.trials))
+        theory = refined.peak_bytes(study.population.at(point)) if study.kernels else 0
+        return max(memory_need(study, first_trials(whole, point.trials)), theory)
 
     return max(((point, need(point)) for point in study.points), key=lambda pair: pair[1])

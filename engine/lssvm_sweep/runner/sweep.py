@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack, suppress
 
-from lssvm_sweep.errors import RunError
+from lssvm_sweep.errors import RunError, breaking_off
 from lssvm_sweep.runner import clusters, sizing, versions
 from lssvm_sweep.runner.backlog import Backlog, Tally
 from lssvm_sweep.runner.crew import Crew
@@ -25,7 +25,7 @@ def sweep(
 ) -> Tally:
     """Do what the store lacks of the study. No worker starts if that is nothing."""
     point, need = sizing.largest_need(study)
-    with interruptible() as interrupts, ExitStack() as stack:
+    with breaking_off(), interruptible() as interrupts, ExitStack() as stack:
         start = clusters.prepare(place, f"a task at {point}", need, stack, listen)
         store = stack.enter_context(writing(study, location, listen))
         study = store.study
@@ -46,11 +46,9 @@ def sweep(
         except KeyboardInterrupt:
             record("interrupted")
             raise
-        except Exception as error:
+        except Exception:
             with suppress(OSError, RunError):  # The store itself may be what broke.
                 record("broke off")
-            if isinstance(error, OSError):
-                raise RunError(str(error)) from error
             raise
         record("done")
     return tally

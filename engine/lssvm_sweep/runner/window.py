@@ -21,6 +21,7 @@ from lssvm_sweep.runner.backlog import Backlog
 from lssvm_sweep.runner.crew import Crew
 from lssvm_sweep.runner.events import Listener, Progress
 from lssvm_sweep.runner.jobs import Finished, Job, hold, perform
+from lssvm_sweep.runner.memory import limit_for
 from lssvm_sweep.runner.signals import Interrupts
 from lssvm_sweep.study.study import Population
 
@@ -57,15 +58,16 @@ class Window:
         self._landed: queue.SimpleQueue[_Result] = queue.SimpleQueue()
         self._again: deque[Job] = deque()
         self._suspects: deque[Job] = deque()
+        self._too_large: list[Job] = []
         self._problems: list[str] = []
 
     def drain(self, each_minute: Callable[[], None]) -> None:
         """Run every job. Raises RunError, once the rest is done, if any had to be given up."""
         next_minute = time.monotonic() + 60
         try:
-            while self._backlog or self._flights or self._again or self._suspects:
+            while any((self._backlog, self._flights, self._again, self._suspects, self._too_large)):
                 if self._crew.refresh():
-                    self._recall_stranded()
+                    self._follow_the_workers()
                 self._fill()
                 self._land_one(timeout=_POLL_SECONDS)
                 self._report()
@@ -103,7 +105,9 @@ class Window:
     def _submit(self, job: Job, is_alone: bool = False) -> None:
         only_on = self._crew.able_to_hold(job.memory)
         if only_on == []:
-            self._give_up(job, f"needs {units.size(job.memory)}, more than any worker can give")
+            if not self._too_large:
+                self._listen(f"waiting for a worker of {units.size(limit_for(job.memory))}: {job}")
+            self._too_large.append(job)
             return
         if self._data is None or self._data.status in ("error", "cancelled"):
             with warnings.catch_warnings():
@@ -159,8 +163,13 @@ class Window:
         flight.future.release()  # This also ends its fetch.
         return flight.job
 
-    def _recall_stranded(self) -> None:
-        """Take back the jobs that are tied to large workers which have all left."""
+    def _follow_the_workers(self) -> None:
+        """Submit again the large jobs whose workers have all left, or have just come."""
+        waiting, self._too_large = self._too_large, []
+        for job in waiting:
+            (self._too_large if self._crew.able_to_hold(job.memory) == [] else self._again).append(
+                job
+            )
         for result, flight in list(self._flights.items()):
             if flight.only_on and self._crew.workers.keys().isdisjoint(flight.only_on):
                 self._again.append(self._recall(result))

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lssvm_sweep.specs import digits
 from lssvm_sweep.store import chunks
 from lssvm_sweep.store.reader import Reader
 from lssvm_sweep.store.variables import Table, tables
+from lssvm_sweep.study.point import describe
 from lssvm_sweep.trials.block import DONE, FAILED
 
 
@@ -52,7 +52,5 @@ def _count(store: Reader, table: Table, counts: Census) -> None:
         total.update({int(n): int(at.sum()) for n, at in zip(grid.axes["n"], by_cell, strict=True)})
     labels = {dim: grid.labels(dim) for dim in (*grid.axes, *table.dims)}
     for index in map(tuple, np.argwhere(failed)):
-        values = (along[i] for along, i in zip(labels.values(), index, strict=True))
-        texts = (value if isinstance(value, str) else digits(value) for value in values)
-        cell = ", ".join(f"{dim} = {text}" for dim, text in zip(labels, texts, strict=True))
+        cell = describe({dim: labels[dim][i] for dim, i in zip(labels, index, strict=True)})
         counts.failures.append(Failure(cell, int(failed[index]), str(reasons[index])))

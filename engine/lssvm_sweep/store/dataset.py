@@ -21,9 +21,10 @@ def open_dataset(where: str | os.PathLike[str]) -> xr.Dataset:
         # Coordinates are small, and xarray cannot select by one that is lazy.
         for name in ds.coords.keys() - ds.indexes.keys():
             ds.variables[name].load(scheduler="synchronous")
-    # With NumPy's own string type as labels, `idxmin` and `idxmax` fail.
-    labels = [dim for dim in ("kernel", "classifier") if dim in ds.dims]
-    return ds.assign_coords({dim: ds[dim].variable.astype(object) for dim in labels})
+    # NumPy's own string type has no NaN, which `where` and `idxmin` need.
+    text = {name: v.astype(object) for name, v in ds.variables.items() if v.dtype.kind == "T"}
+    # Unlike the encoding, attributes outlive `where`.
+    return ds.assign(text).assign_attrs(source=location.url)
 
 
 @contextmanager
@@ -42,7 +43,7 @@ def reading(store: object) -> Iterator[None]:
 
 def require_current(ds: xr.Dataset) -> None:
     """Refuse a lazy Dataset whose store has since moved its chunks: it would misread them."""
-    source = ds.encoding.get("source")
+    source = ds.encoding.get("source", ds.attrs.get("source"))
     if source is None or all(variable._in_memory for variable in ds.variables.values()):
         return
     try:

@@ -36,6 +36,7 @@ def grow(location: Location, lock: Lock, root: Root, layout: Layout) -> Root:
         else:
             separator = "." if old and chunks.separator_of(old) == "/" else "/"
             arrays[name] = chunks.describe(plan, separator)
+            lock.check()
             location.delete(_stale(location.keys(name), root.arrays))
             _fill(location, lock, name, arrays[name], plan, old, moves)
             copied += [name] if old else []

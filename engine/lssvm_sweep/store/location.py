@@ -26,7 +26,7 @@ class Location:
         if not path:
             raise InputError("the store's path is empty")
         if self.is_local:
-            self.root = self.url = str(Path(path).expanduser().absolute())
+            self.root = self.url = str(Path(os.path.expanduser(path)).absolute())
             self.fs: Any = fsspec.filesystem("file")
         elif scheme == "s3":
             self.root = path.strip("/")
@@ -57,6 +57,9 @@ class Location:
             return None
         except Exception as error:  # S3's errors share no base class
             raise InputError(f"cannot read {self}: {error}") from None
+
+    def exists(self, key: str) -> bool:
+        return self.fs.exists(self.path(key))
 
     def write(self, key: str, content: bytes) -> None:
         """Atomically, and through to the disk."""

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,6 +32,32 @@ class Reader:
         self.location, self.root = location, root
         store = location.zarr_store(read_only)
         self.arrays = {name: chunks.open_array(store, name, m) for name, m in root.arrays.items()}
+
+    @classmethod
+    def checked(cls, location: Location, root: Root, read_only: bool = True) -> Self:
+        """Refuses a selection that xarray has saved: it keeps the attributes of the whole store."""
+        reader = cls(location, root, read_only)
+        if root.arrays and not reader._is_as_laid_out():
+            raise InputError(
+                f"{location} is not as lssvm-sweep wrote it, and may be a saved selection. "
+                "It can be analysed, but not run, planned or verified"
+            )
+        return reader
+
+    def _is_as_laid_out(self) -> bool:
+        plans = self.layout.arrays if "trial" in self.arrays and self.arrays["trial"].ndim else {}
+        if not plans or any(
+            getattr(self.arrays.get(n), "shape", 0) != plans[n].shape for n in plans
+        ):
+            return False
+        for name, plan in plans.items():
+            array = self.arrays[name]
+            if plan.dims == (name,) and self.location.exists(chunks.key_of(array, (0,))):
+                first = slice(array.chunks[0])
+                with suppress(*chunks.UNREADABLE):  # Damage is for `verify` to find.
+                    if array[first].tolist() != np.asarray(plan.values)[first].tolist():
+                        return False
+        return True
 
     @cached_property
     def layout(self) -> Layout:
@@ -58,6 +86,15 @@ class Reader:
         padding = [(0, 1)] * len(positions) + [(0, trials.stop - stop)]
         padding += [(0, 0)] * (stored.ndim - len(padding))
         return np.pad(stored, padding)[np.ix_(*positions)]
+
+
+def joined(study: Study, location: Location, root: Root | None) -> tuple[Study, Grid]:
+    """The study under the store's labels, and the grid that holds both. Refuses a mismatch."""
+    if root is None or not root.arrays:
+        return study, study.grid
+    require_same_model(root.attributes, study, location)
+    whole = Grid.from_json(root.attributes["grid"]).union(study.grid)
+    return replace(study, grid=study.grid.within(whole)), whole
 
 
 def require_same_model(attributes: Mapping[str, Any], study: Study, store: object) -> None:

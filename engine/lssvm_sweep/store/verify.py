@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lssvm_sweep.arrays import Array
+from lssvm_sweep.errors import breaking_off
 from lssvm_sweep.store import chunks, growth, lock
 from lssvm_sweep.store.chunks import Region
 from lssvm_sweep.store.location import Location
@@ -31,14 +32,14 @@ class Fault:
 
 def verify(location: Location) -> list[Fault]:
     """Reads every chunk. It needs no lock."""
-    return _faults(Reader(location, Root.read(location)))
+    return _faults(Reader.checked(location, Root.read(location)))
 
 
 def repair(location: Location, notify: Callable[[str], None]) -> list[Fault]:
     """Returns the faults. Coordinates and metadata are mended; the next run redoes the rest."""
     Root.read(location)
-    with closing(lock.acquire(location, notify)) as held:
-        reader = Reader(location, Root.read(location), read_only=False)
+    with breaking_off(), closing(lock.acquire(location, notify)) as held:
+        reader = Reader.checked(location, Root.read(location), read_only=False)
         faults = _faults(reader)
         # Status is mended first and marked before anything is erased, so a kill hides no fault.
         for fault in sorted(faults, key=lambda fault: not fault.name.endswith("status")):
@@ -73,16 +74,12 @@ def _read(reader: Reader, name: str, region: Region) -> Array | None:
 
 
 def _dense_faults(reader: Reader, name: str) -> Iterator[Fault]:
-    stored, expected = set(reader.location.keys(name)), reader.layout.arrays[name].values
+    stored = set(reader.location.keys(name))
     for key, region in chunks.chunks_of(reader.arrays[name]):
         if key not in stored:
             yield Fault(key, "is missing", region)
-        elif (values := _read(reader, name, region)) is None:
+        elif _read(reader, name, region) is None:
             yield Fault(key, "is damaged", region)
-        elif expected is not None and not np.array_equal(
-            values.astype(expected.dtype), expected[region], equal_nan=expected.dtype.kind == "f"
-        ):
-            yield Fault(key, "holds the wrong labels", region)
 
 
 def _trial_faults(reader: Reader, table: Table) -> Iterator[Fault]:
@@ -118,7 +115,7 @@ def _problem(reader: Reader, table: Table, name: str, key: str, region: Region) 
         return "is damaged"
     if not done.any():
         return None
-    if not reader.location.fs.exists(reader.location.path(key)):
+    if not reader.location.exists(key):
         return "is missing"
     # A chunk that went missing may since have been written afresh, for later trials.
     if name == "scores":

@@ -16,22 +16,12 @@ from lssvm_sweep.store import growth, lock
 from lssvm_sweep.store.dataset import reading
 from lssvm_sweep.store.layout import Layout
 from lssvm_sweep.store.location import Location
-from lssvm_sweep.store.reader import Reader, require_same_model
+from lssvm_sweep.store.reader import Reader, joined
 from lssvm_sweep.store.root import FORMAT_VERSION, Root
 from lssvm_sweep.store.variables import CLASSIFIERS, LSSVM, Table, tables
-from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.study import Study
 from lssvm_sweep.trials.block import NOT_RUN, Block
-
-
-def joined(study: Study, location: Location, root: Root | None) -> tuple[Study, Grid]:
-    """The study under the store's labels, and the grid that holds both. Refuses a mismatch."""
-    if root is None or not root.arrays:
-        return study, study.grid
-    require_same_model(root.attributes, study, location)
-    whole = Grid.from_json(root.attributes["grid"]).union(study.grid)
-    return replace(study, grid=study.grid.within(whole)), whole
 
 
 class Writer:
@@ -42,7 +32,7 @@ class Writer:
         if root is None or not root.arrays:
             root = Root(_first_attributes(study), {})
             root.write(location)
-        self.reader = Reader(location, root, read_only=False)
+        self.reader = Reader.checked(location, root, read_only=False)
         growth.tidy(location, held, root, root.arrays)
         self._grid, self._started = grid, time.monotonic()
 
@@ -157,6 +147,7 @@ class Writer:
             array = self.reader.arrays[table.reason]
             stored = array[index].astype(object)
             stored[cells] = _merged(stored[cells], reasons)
+            self._lock.check()
             array[index] = stored
         put(table.status)
 

@@ -1,5 +1,6 @@
 """`[class1]` and `[class2]`: the Gaussian mixture at each point."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,8 @@ from pydantic import PlainValidator
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.covariances import FORMS, Covariance, Matrix
 from lssvm_sweep.data.gaussian import GaussianMixture
-from lssvm_sweep.data.sources.arrays import checksum, read_array
+from lssvm_sweep.data.sources.arrays import read_array
+from lssvm_sweep.data.sources.files import checksum
 from lssvm_sweep.errors import InputError, located, suggestion
 from lssvm_sweep.expressions import Expression
 from lssvm_sweep.specs import Frozen
@@ -35,7 +37,7 @@ class Form:
         if key == "file":
             if not isinstance(value, str):
                 raise InputError(f"file: expected a path, not {value!r:.80}")
-            return cls(key, Path(value).expanduser(), formula(scale))
+            return cls(key, Path(os.path.expanduser(value)), formula(scale))
         parsed = list(map(formula, value)) if isinstance(value, list) else formula(value)
         return cls(key, parsed, formula(scale))
 

@@ -1,8 +1,10 @@
 """Finding and reading a study file, and changing its keys from outside."""
 
 import codecs
+import os
 import tomllib
 from collections.abc import Mapping
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,7 @@ def shipped() -> dict[str, Path]:
 
 
 def find(study: str | Path) -> Path:
-    path = Path(study).expanduser()
+    path = Path(os.path.expanduser(study))
     try:
         if path.is_file():
             return path
@@ -70,7 +72,7 @@ def _decode(raw: bytes) -> str:
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """A copy in TOML's own types, of what may hold arrays, tuples, ranges and paths."""
+    """A copy in TOML's own types, of what may hold arrays, tuples, ranges, fractions and paths."""
     if depth > MAX_DEPTH:
         raise InputError(f"a study may nest at most {MAX_DEPTH} levels")
     if hasattr(value, "tolist"):
@@ -81,7 +83,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         if len(value) > MAX_BYTES:
             raise InputError(f"a list in a study may hold at most {MAX_BYTES:,} values")
         return [plain(item, depth + 1) for item in value]
-    return str(value) if isinstance(value, Path) else value
+    return str(value) if isinstance(value, Path | Fraction) else value
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -127,7 +129,7 @@ def _from_working_directory(key: str, value: Any) -> Any:
     if isinstance(value, dict):
         return {inner: _from_working_directory(inner, item) for inner, item in value.items()}
     if key in ("file", "labels") and isinstance(value, str):
-        path = Path(value).expanduser()
+        path = Path(os.path.expanduser(value))
         if key == "file" or path.is_file():
             return str(path.absolute())
     return value

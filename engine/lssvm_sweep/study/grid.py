@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from lssvm_sweep.arrays import Array, Ints
+from lssvm_sweep.data.sampler import MAX_SIZE
 from lssvm_sweep.errors import InputError, located
 from lssvm_sweep.kernels import AnyKernel, Kernel
 from lssvm_sweep.learners.classifiers import AnyClassifier, Classifier
@@ -20,8 +21,6 @@ from lssvm_sweep.study.names import check_parameter_name
 
 MAX_POINTS = 100_000
 MAX_CELLS = 10_000_000
-MAX_SIZE = 10_000_000
-"""Of n and of p."""
 
 _KERNEL: TypeAdapter[Kernel] = TypeAdapter(AnyKernel)
 _CLASSIFIER: TypeAdapter[Classifier] = TypeAdapter(AnyClassifier)
@@ -49,7 +48,7 @@ class Grid:
 
     def __post_init__(self) -> None:
         points = math.prod(self.shape(self.axes))
-        cells = points * (len(self.kernels) * len(self.gammas) + len(self.classifiers))
+        cells = points * self.cells
         if points > MAX_POINTS or cells > MAX_CELLS:
             raise InputError(
                 f"grid: {points:,} points and {cells:,} cells are too many to hold in memory; "
@@ -79,6 +78,11 @@ class Grid:
         if section.classifier is not None:
             classifiers = spec_axis(section.classifier, "grid.classifier", _CLASSIFIER)
         return cls(axes, gammas, kernels, classifiers)
+
+    @property
+    def cells(self) -> int:
+        """At one point."""
+        return len(self.kernels) * len(self.gammas) + len(self.classifiers)
 
     @property
     def parameters(self) -> list[str]:

@@ -41,4 +41,9 @@ class Point:
         return Draw(key, trial, self.n1, self.n - self.n1, self.n_test)
 
     def __str__(self) -> str:
-        return ", ".join(f"{name} = {digits(value)}" for name, value in self.labels.items())
+        return describe(self.labels)
+
+
+def describe(labels: Mapping[str, float | str]) -> str:
+    """A point or a cell, for a message."""
+    return ", ".join(f"{k} = {v if isinstance(v, str) else digits(v)}" for k, v in labels.items())

@@ -97,7 +97,7 @@ def _columns(value: object) -> tuple[Column, ...]:
 
 
 def _resolved(path: str, base: Path) -> Path:
-    return base / os.path.expanduser(path)  # noqa: PTH111 (Path's raises for an unknown user)
+    return base / os.path.expanduser(path)
 
 
 def _warn_of_offsets(samples: TwoClasses) -> None:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, TypeAdapter
 
+from lssvm_sweep.data.sampler import MAX_SIZE
 from lssvm_sweep.errors import InputError, located
 from lssvm_sweep.expressions import Expression
 from lssvm_sweep.kernels import Kernel
@@ -19,7 +20,7 @@ from lssvm_sweep.study import document
 from lssvm_sweep.study.axes import round_half_up
 from lssvm_sweep.study.classes import ClassSection, GaussianClasses
 from lssvm_sweep.study.formulas import Formula, finite_value, formula
-from lssvm_sweep.study.grid import MAX_SIZE, Grid, GridSection
+from lssvm_sweep.study.grid import Grid, GridSection
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.real_data import DataSection, RealData
 from lssvm_sweep.study.validation import validate
@@ -191,7 +192,9 @@ def _refuse_misplaced(keys: document.Document) -> None:
     """In TOML, a key added at the end of the file lands in its last table."""
     for name, table in keys.items():
         if isinstance(table, dict) and (strays := table.keys() & Settings.model_fields):
-            raise InputError(f"{name}.{min(strays)}: move this key above the first [table]")
+            raise InputError(
+                f"{name}.{min(strays)}: move this key above the first [table], or rename it"
+            )
 
 
 def _population(settings: Settings, base: Path) -> Population:

@@ -8,13 +8,11 @@ import numpy as np
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.sources.batches import as_floats
 from lssvm_sweep.data.sources.binary import open_array
-from lssvm_sweep.data.sources.files import checksum, format_of
+from lssvm_sweep.data.sources.files import format_of
 from lssvm_sweep.data.sources.options import TableOptions
 from lssvm_sweep.data.sources.records import open_lines
 from lssvm_sweep.data.sources.tables import table_batches
 from lssvm_sweep.errors import InputError
-
-__all__ = ["checksum", "read_array"]
 
 
 def read_array(path: Path) -> Floats:
