@@ -1,10 +1,9 @@
 """What a block costs the driver and the scheduler, and whether that grows with the run.
 
-The blocks hold one tiny trial each, so that their overhead is all there is to see.
+The blocks hold one tiny trial each, so that their overhead is all there is to see. Linux only.
 """
 
 import argparse
-import resource
 import subprocess
 import sys
 import tempfile
@@ -40,7 +39,9 @@ def drive(blocks: int, scheduler_file: str, store: Path) -> tuple[float, float, 
         wall, cpu = time.perf_counter(), time.process_time()
         sweep(study, Location(store), Place(client=client), lambda event: None, block_trials=1)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    return wall, cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    # Not ru_maxrss, which starts from the parent's.
+    peak_kb = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+    return wall, cpu, int(peak_kb) * 1024
 
 
 def per_block(blocks: int, folder: Path) -> dict[str, float]:

@@ -8,6 +8,9 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 
+from distributed import Client, LocalCluster
+
+from lssvm_sweep.runner.clusters import close
 from lssvm_sweep.store.location import LOCK, Location
 
 COMMAND = [sys.executable, "-m", "lssvm_sweep"]
@@ -31,6 +34,17 @@ def started(*arguments, **options):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.communicate()
+
+
+@contextmanager
+def local_client(workers, **options):
+    options |= {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
+    cluster = LocalCluster(n_workers=workers, threads_per_worker=1, **options)
+    try:
+        with Client(cluster, set_as_default=False) as client:
+            yield client
+    finally:
+        close(cluster)
 
 
 def wait_until(condition, seconds=120):

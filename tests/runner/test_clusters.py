@@ -8,15 +8,13 @@ from importlib.metadata import distribution
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, get_task_stream
+from distributed import Client, get_task_stream
 
 import lssvm_sweep as ls
 from lssvm_sweep.runner import jobs
 from lssvm_sweep.runner.clusters import Place, prepare
-from processes import COMMAND, DASK, command, started, wait_until
+from processes import COMMAND, DASK, command, local_client, started, wait_until
 from studies import assert_identical, load, run, save, tiny
-
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
 
 
 @pytest.fixture
@@ -76,12 +74,8 @@ def test_a_worker_with_another_version_is_refused_early_or_late(tmp_path, schedu
 @pytest.mark.slow
 def test_only_workers_with_enough_memory_get_a_large_block(tmp_path):
     study = tiny(grid__n=7000, grid__p=8, grid__gamma=1, grid__kernel__sigma2=1, trials=3)
-    with (
-        LocalCluster(
-            n_workers=1, threads_per_worker=1, memory_limit="320MB", **LOOPBACK
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with local_client(1, memory_limit="320MB") as client:
+        cluster = client.cluster
         with pytest.raises(ls.InputError, match="the largest worker has 320 MB"):
             run(study, tmp_path / "s.zarr", client)
         (small,) = client.nthreads()

@@ -9,14 +9,13 @@ from collections import Counter
 
 import psutil
 import pytest
-from distributed import Client, LocalCluster
 
 import lssvm_sweep as ls
 from lssvm_sweep.store.dataset import open_dataset
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.root import Root
 from lssvm_sweep.store.verify import verify
-from processes import COMMAND, command, has_results, holds_lock, started, wait_until
+from processes import COMMAND, command, has_results, holds_lock, local_client, started, wait_until
 from studies import assert_agree, assert_identical, load, run, save, tiny
 
 KERNELS = [{"family": "gaussian", "sigma2": [1, 4]}, {"family": "matched", "sigma2": 1}]
@@ -36,11 +35,7 @@ ENDLESS = {"trials": 10**5, "grid__n": 128}
 @pytest.fixture(scope="module")
 def expendable():
     """A cluster whose workers may be killed. Their nannies replace them."""
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with local_client(2) as client:
         yield client
 
 
@@ -121,10 +116,8 @@ def watch():
 def dask_setup(worker):
     threading.Thread(target=watch, daemon=True).start()
 """
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, preload=[killer], **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        local_client(2, preload=[killer]) as client,
         pytest.raises(ls.RunError, match=r"n = 12000.* keeps killing .* [MG]B of memory"),
     ):
         run(tiny(grid__n=[12, 12000], grid__p=8, trials=2), tmp_path / "s.zarr", client)

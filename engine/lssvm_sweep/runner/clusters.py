@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import resource_tracker
 from pathlib import Path
@@ -32,7 +32,7 @@ _BATCH_SYSTEMS = {
     "htcondor": "HTCondor",
 }
 _LOOPBACK = "127.0.0.1"
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS = _CLOSE_SECONDS = 10
 # Dask's memory manager would take the data from a worker that is idle for a moment.
 _KEEP_DATA = {"distributed.scheduler.active-memory-manager.start": False}
 _LOCAL_SETTINGS = {
@@ -123,10 +123,16 @@ def _local(workers: int, stack: ExitStack) -> Client:
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL + 1,
         )
-        stack.enter_context(cluster)
+        stack.callback(close, cluster)
         client = stack.enter_context(Client(cluster, set_as_default=False))
     cluster.scale(workers)
     return client
+
+
+def close(cluster: LocalCluster) -> None:
+    """Dask can wait for ever on a worker that was just restarting. It ends with this process."""
+    with suppress(TimeoutError):
+        cluster.close(timeout=_CLOSE_SECONDS)
 
 
 @contextmanager
