@@ -6,6 +6,8 @@ PINS ?= constraints/pinned.txt
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint $(PINS) --editable
 PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+RESOLVE := $(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal \
+	--python-version 3.11 --no-header --no-annotate --upgrade
 
 .PHONY: demo test test-slow test-lowest lint pins
 
@@ -19,7 +21,8 @@ test: $(VENV)/.installed-dev
 test-slow: $(VENV)/.installed-dev
 	$(PYTEST) -m slow
 
-# The quick tests, on the oldest versions that pyproject.toml allows.
+# The quick tests, on the oldest versions that pyproject.toml allows. Not all have wheels
+# for Pythons after 3.13.
 test-lowest:
 	$(MAKE) test VENV=.venv-lowest PINS=constraints/lowest.txt
 
@@ -31,10 +34,9 @@ lint: $(VENV)/.installed-dev
 
 pins: $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 \
-		--no-header --no-annotate --upgrade --output-file constraints/pinned.txt
+	$(RESOLVE) --output-file constraints/pinned.txt
 	sed -n '/^dependencies/,/^s3 =/s/^.*"\([a-z0-9-]*\)\(\[.*\]\)\{0,1\}>=\([0-9.]*\)".*/\1==\3/p' \
-		pyproject.toml > constraints/lowest.txt
+		pyproject.toml | $(RESOLVE) --constraint - --output-file constraints/lowest.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
