@@ -79,7 +79,7 @@ def test_it_survives_json_and_pickle(table, diagnostics):
 def test_it_is_scikit_learns_with_its_options_and_defaults(family, estimator, options):
     train, test = mixture(3), mixture(4, 100, 100).x
     left_out = {"random_state", "n_jobs", "verbose", "warm_start"}
-    left_out |= {"metric_params", "monotonic_cst", "max_fun"}
+    left_out |= {"metric_params", "monotonic_cst", "max_fun", "categorical_features"}
     defaults = {k: v for k, v in estimator().get_params().items() if k not in left_out}
     assert classifier({"family": family} | defaults) == classifier({"family": family})
     for chosen in {}, options:

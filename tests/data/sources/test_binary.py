@@ -62,12 +62,13 @@ def test_a_truncated_file_is_refused(write, read, form):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_header_that_claims_too_much_is_refused_before_any_allocation(write, read, pack):
-    path, labels = write(pack(idx(IMAGES, shape=(700, 3000, 3000)))), write(idx(LABELS))
+    held = np.tile(IMAGES, (5, 1, 1))  # More than gzip's own buffers, 0.3 MB from Python 3.12.
+    path, labels = write(pack(idx(held, shape=(700, 3000, 3000)))), write(idx(LABELS))
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match="claims 700 x 3,000 x 3,000 values, more than"):
             read(path, labels, CLASSES)
-        assert tracemalloc.get_traced_memory()[1] < IMAGES.nbytes
+        assert tracemalloc.get_traced_memory()[1] < held.nbytes
     finally:
         tracemalloc.stop()
 
