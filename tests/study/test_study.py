@@ -138,6 +138,7 @@ def test_a_bad_covariance_file_is_refused(tmp_path, matrix, message):
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_a_file_saved_on_another_system_is_the_same_study(tmp_path, encoding, newline):
     text = document.shipped()["kernel-table"].read_text().replace("four", "quatre é")
+    text = text.replace(" = ", "\xa0=\xa0").replace("\n  ", "\n\xa0\xa0")
     (tmp_path / "s.toml").write_bytes(text.replace("\n", newline).encode(encoding))
     study = ls.Study.load(tmp_path / "s.toml")
     assert study.written == ls.Study.load("kernel-table", {"title": study.title}).written

@@ -1,5 +1,6 @@
 """The command line. Its commands import the numerical stack only when they run."""
 
+import io
 import sys
 import warnings
 
@@ -8,6 +9,8 @@ from lssvm_sweep.errors import InputError, RunError
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A batch job's locale may be plain ASCII.
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"lssvm-sweep: warning: {message}\n"
     try:
         app()

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from fractions import Fraction
@@ -54,12 +55,18 @@ def read(path: Path) -> Document:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     try:
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        # Text pasted from a web page brings no-break spaces, which TOML takes only in quotes.
+        text = re.sub("(?m)(^|=)[ \xa0]+|[ \xa0]+(?==)", _plain_spaces, re.sub("\r\n?", "\n", text))
+        return tomllib.loads(text)
     except RecursionError:
         raise InputError(f"{path}: a study may nest at most {MAX_DEPTH} levels") from None
     except ValueError as error:
         hint = 'text and expressions such as "1/3" need straight quotes, and decimals a point'
         raise InputError(f"{path} is not valid TOML: {error}; {hint}") from None
+
+
+def _plain_spaces(match: re.Match[str]) -> str:
+    return match[0].replace("\xa0", " ")
 
 
 def _decode(raw: bytes) -> str:
