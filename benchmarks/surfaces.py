@@ -1,4 +1,4 @@
-"""`ls.surfaces` on 10^6 cells, reading the study included, against 10^4 cells at the same points."""
+"""`ls.surfaces` on 10^6 cells, with the reading of the study, against 10^4 at the same points."""
 
 import time
 
