@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -41,7 +42,8 @@ def expendable():
 
 def kill_a_worker(client, chance):
     if pids := [nanny.pid for nanny in client.cluster.workers.values() if nanny.pid]:
-        os.kill(chance.choice(pids), signal.SIGKILL)
+        with suppress(ProcessLookupError):  # It may be the one that was killed last.
+            os.kill(chance.choice(pids), signal.SIGKILL)
 
 
 def runs_recorded(store):

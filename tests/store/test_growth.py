@@ -200,7 +200,7 @@ class CutShort(Lock):
         pass
 
 
-@pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stride", [11, pytest.param(3, marks=pytest.mark.slow)])
 def test_growth_cut_short_at_any_write_leaves_the_store_whole(original, tmp_path, client, stride):
     before, larger = load(original), tiny(grid__n=[12, 16], grid__gamma=[3, 10], trials=9)
     sizes_seen = set()

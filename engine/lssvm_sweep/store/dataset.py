@@ -17,14 +17,15 @@ def open_dataset(where: str | os.PathLike[str]) -> xr.Dataset:
     if not Root.read(location).arrays:
         raise InputError(f"{location} holds nothing yet; run its study")
     with reading(location):
-        ds = xr.open_zarr(location.url)
+        ds = xr.open_zarr(location.zarr_store(read_only=True))
         # Coordinates are small, and xarray cannot select by one that is lazy.
         for name in ds.coords.keys() - ds.indexes.keys():
             ds.variables[name].load(scheduler="synchronous")
     # NumPy's own string type has no NaN, which `where` and `idxmin` need.
     text = {name: v.astype(object) for name, v in ds.variables.items() if v.dtype.kind == "T"}
-    # Unlike the encoding, attributes outlive `where`.
-    return ds.assign(text).assign_attrs(source=location.url)
+    # `source` is where `require_current` looks. Unlike the encoding, attributes outlive `where`.
+    ds.encoding["source"] = ds.attrs["source"] = location.url
+    return ds.assign(text)
 
 
 @contextmanager
@@ -50,10 +51,9 @@ def require_current(ds: xr.Dataset) -> None:
         root = Root.find(Location(source))
     except InputError:
         return  # A copy in another format, or at an address that only its opener can read.
-    if root is None or any(
+    if root and any(
         root.attributes[key] != ds.attrs[key] for key in {"created", "reorderings"} & set(ds.attrs)
     ):
         raise InputError(
-            f"{source} has been extended, moved or replaced since this Dataset was opened; "
-            "open it again"
+            f"{source} has been extended or replaced since this Dataset was opened; open it again"
         )

@@ -1,21 +1,34 @@
 """Where a store is: a folder or an S3 prefix, seen as keys and bytes."""
 
+import atexit
 import os
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import fsspec
 import zarr.storage
 from zarr.abc.store import Store
+from zarr.core.sync import sync
 
 from lssvm_sweep.errors import InputError
 
 LOCK = ".lock"
 PARTIAL = ".partial"
 """Ends the name of a file whose write has not finished, Zarr's or ours."""
+
+
+@cache
+def _close_at_exit(s3: Any) -> None:
+    """Neither Zarr nor s3fs closes this session, and aiohttp would complain as Python exits."""
+
+    @atexit.register
+    def close() -> None:
+        with suppress(Exception):  # It may never have been opened.
+            sync(s3._s3.close(), timeout=5)
 
 
 class Location:
@@ -47,7 +60,9 @@ class Location:
     def zarr_store(self, read_only: bool) -> Store:
         if self.is_local:
             return zarr.storage.LocalStore(self.root, read_only=read_only)
-        return zarr.storage.FsspecStore.from_url(self.url, read_only=read_only)
+        store = zarr.storage.FsspecStore.from_url(self.url, read_only=read_only)
+        _close_at_exit(store.fs)
+        return store
 
     def read(self, key: str) -> bytes | None:
         """None if there is no such key."""
