@@ -87,6 +87,24 @@ def test_only_workers_with_enough_memory_get_a_large_block(tmp_path):
     assert (load(tmp_path / "s.zarr").status == 1).all()
 
 
+@pytest.mark.slow
+def test_a_large_block_waits_for_a_large_worker(tmp_path):
+    study = tiny(grid__n=[12, 7000], grid__p=8, grid__gamma=1, grid__kernel__sigma2=1, trials=2)
+    with local_client(0, memory_limit="320MB") as client:
+        cluster = client.cluster
+
+        def listen(event):
+            if str(event).startswith("waiting for workers"):
+                cluster.scale(1)
+            elif str(event).startswith("waiting for a worker of"):
+                cluster.new_spec["options"] = cluster.new_spec["options"] | {"memory_limit": "4GB"}
+                cluster.scale(2)
+
+        run(study, tmp_path / "s.zarr", client, listen=listen)
+        assert len(client.nthreads()) == 2
+    assert (load(tmp_path / "s.zarr").status == 1).all()
+
+
 @pytest.fixture
 def own_client():
     with ExitStack() as stack:
