@@ -43,8 +43,9 @@ def largest_need(study: Study) -> tuple[Point, int]:
     """The point whose jobs need most memory, and how much."""
 
     def need(point: Point) -> int:
-        whole = block_of(study, point, range(point.trials))
-        theory = refined.peak_bytes(study.population.at(point)) if study.kernels else 0
-        return max(memory_need(study, first_trials(whole, point.trials)), theory)
+        model = study.population.at(point)
+        block = first_trials(block_of(study, point, range(point.trials)), point.trials)
+        theory = refined.peak_bytes(model) if study.kernels else 0
+        return max(cost.block_bytes(model, block), theory)
 
     return max(((point, need(point)) for point in study.points), key=lambda pair: pair[1])

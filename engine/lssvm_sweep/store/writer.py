@@ -35,6 +35,7 @@ class Writer:
         self.reader = Reader.checked(location, root, read_only=False)
         growth.tidy(location, held, root, root.arrays)
         self._grid, self._started = grid, time.monotonic()
+        self._room = 0  # The trials that the store is known to hold on this grid.
 
     def begin(self, versions: Mapping[str, str]) -> None:
         """Open this run's record."""
@@ -65,7 +66,8 @@ class Writer:
 
     def want(self, trials: Sequence[int], point: Point | None = None) -> None:
         """Grow the store to hold the study, and ask these `trials` of one point or of each."""
-        self._make_room(max(trials))
+        if max(trials) > self._room:
+            self._make_room(max(trials))
         for table in tables(self.study.grid):
             self.merge(table.wanted, np.reshape(trials, (-1, *[1] * len(table.dims))), point)
 
@@ -76,6 +78,7 @@ class Writer:
         grown = growth.grow(self._location, self._lock, root, layout)
         if grown is not root:
             self.reader = Reader(self._location, grown, read_only=False)
+        self._room = layout.trials
 
     def read_study(self, name: str) -> Array:
         """A variable without trials, on the study's points (flattened) and cells."""
