@@ -16,8 +16,8 @@ import psutil
 from distributed import Client
 
 import lssvm_sweep as ls
-from lssvm_sweep.runner.clusters import Place
-from lssvm_sweep.runner.gaps import block_of
+from lssvm_sweep.runner.clusters import ClusterOptions
+from lssvm_sweep.runner.missing import block_of
 from lssvm_sweep.runner.sweep import sweep
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.writer import writing
@@ -37,7 +37,13 @@ def drive(blocks: int, scheduler_file: str, store: Path) -> tuple[float, float, 
     with Client(scheduler_file=scheduler_file) as client:
         client.wait_for_workers(1)
         wall, cpu = time.perf_counter(), time.process_time()
-        sweep(study, Location(store), Place(client=client), lambda event: None, block_trials=1)
+        sweep(
+            study,
+            Location(store),
+            ClusterOptions(client=client),
+            lambda event: None,
+            block_trials=1,
+        )
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     # Not ru_maxrss, which starts from the parent's.
     peak_kb = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]

@@ -13,7 +13,7 @@ from pathlib import Path
 import xarray as xr
 
 import lssvm_sweep as ls
-from lssvm_sweep.runner.gaps import block_of
+from lssvm_sweep.runner.missing import block_of
 from lssvm_sweep.runner.plan import plan
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.study.document import parse_override

@@ -13,8 +13,8 @@ import numpy as np
 from engine_baselines import cached, expert, floor, published
 from engine_cases import INDEFINITE, MANY_GAMMAS, ONE_CELL, case, mnist_keys
 from engine_timing import least_seconds, machine, verdict
-from lssvm_sweep.trials.blas import one_thread
 from lssvm_sweep.trials.execute import replay_trial, run_block
+from lssvm_sweep.trials.process import one_thread
 
 PRECISIONS = "float64", "float32"
 TRIALS = {32: 256, 256: 14, 1024: 1, 2048: 1}

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import lssvm_sweep as ls
-from lssvm_sweep.runner.gaps import block_of
+from lssvm_sweep.runner.missing import block_of
 
 EIGHT_KERNELS = [{"family": "gaussian", "sigma2": {"log2": [-2, 5], "num": 8}}]
 INDEFINITE = [{"family": "matched", "sigma2": 1, "flip": ["f1", "f2"]}]

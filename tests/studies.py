@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 import lssvm_sweep as ls
-from lssvm_sweep.runner.clusters import Place
+from lssvm_sweep.runner.clusters import ClusterOptions
 from lssvm_sweep.runner.sweep import sweep
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.study.document import override
@@ -50,8 +50,8 @@ def save(path, **changes):
 
 
 def run(study, store, client, block_trials=None, listen=lambda event: None):
-    """Returns the run's tally."""
-    return sweep(study, Location(store), Place(client=client), listen, block_trials)
+    """Returns the run's totals."""
+    return sweep(study, Location(store), ClusterOptions(client=client), listen, block_trials)
 
 
 def load(store):

@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from lssvm_sweep.analysis.surfaces import surfaces
     from lssvm_sweep.errors import InputError, RunError
     from lssvm_sweep.launch import run
-    from lssvm_sweep.learners.lssvm.estimator import LSSVM
-    from lssvm_sweep.learners.svdm.estimator import SVDM
+    from lssvm_sweep.learners.estimators import LSSVM, SVDM
     from lssvm_sweep.study.study import Study
 
 __all__ = [
@@ -39,8 +38,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "LSSVM": "learners.lssvm.estimator",
-    "SVDM": "learners.svdm.estimator",
+    "LSSVM": "learners.estimators",
+    "SVDM": "learners.estimators",
     "InputError": "errors",
     "RunError": "errors",
     "Study": "study.study",

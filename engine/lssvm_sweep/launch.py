@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import xarray as xr
 
 from lssvm_sweep import progress, units
-from lssvm_sweep.runner.backlog import Tally
-from lssvm_sweep.runner.clusters import Place
+from lssvm_sweep.runner.backlog import RunTotals
+from lssvm_sweep.runner.clusters import ClusterOptions
 from lssvm_sweep.runner.sweep import sweep
 from lssvm_sweep.store.dataset import open_dataset
 from lssvm_sweep.store.location import Location
@@ -37,9 +37,9 @@ def run(
     study = as_study(study)
     location = store_of(study, out)
     with progress.showing(quiet) as listen:
-        tally = sweep(study, location, Place(client=client, workers=workers), listen)
-    if tally.failures:
-        warnings.warn(failure_notice(tally, location), stacklevel=2)
+        totals = sweep(study, location, ClusterOptions(client=client, workers=workers), listen)
+    if totals.failures:
+        warnings.warn(failure_notice(totals, location), stacklevel=2)
     return open_dataset(location.url)
 
 
@@ -47,6 +47,6 @@ def store_of(study: Study, out: str | os.PathLike[str] | None) -> Location:
     return Location(f"{study.name}.zarr" if out is None else out)
 
 
-def failure_notice(tally: Tally, location: Location) -> str:
-    failed = units.count(tally.failures, "trial result")
+def failure_notice(totals: RunTotals, location: Location) -> str:
+    failed = units.count(totals.failures, "trial result")
     return f"{failed} failed; `lssvm-sweep status {location}` says where and why."

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from lssvm_sweep.analysis.estimates import Tally, half_width
+from lssvm_sweep.analysis.estimates import RunningMean, half_width
 
 VALUES = st.lists(st.one_of(st.integers(-1000, 1000), st.just(np.nan)), max_size=30)
 
@@ -13,7 +13,7 @@ VALUES = st.lists(st.one_of(st.integers(-1000, 1000), st.just(np.nan)), max_size
 def test_tallies_add_up_to_the_mean_and_standard_error_at_any_scale(first, second, scale):
     values = np.array([3, 4, *first, *second], dtype=float)
     parts = np.split(scale * values, [2, 2 + len(first)])
-    total = Tally.of(parts[1]) + Tally.of(parts[0]) + Tally.of(parts[2])
+    total = RunningMean.of(parts[1]) + RunningMean.of(parts[0]) + RunningMean.of(parts[2])
     assert total.count == np.isfinite(values).sum()
     assert total.mean / scale == pytest.approx(np.nanmean(values), abs=1e-10)
     assert total.se / scale == pytest.approx(stats.sem(values, nan_policy="omit"))
@@ -21,11 +21,13 @@ def test_tallies_add_up_to_the_mean_and_standard_error_at_any_scale(first, secon
 
 def test_a_large_common_offset_costs_the_standard_error_no_digits():
     values = 1e9 + np.arange(10.0)
-    assert (Tally.of(values[:3]) + Tally.of(values[3:])).se == pytest.approx(stats.sem(range(10)))
+    assert (RunningMean.of(values[:3]) + RunningMean.of(values[3:])).se == pytest.approx(
+        stats.sem(range(10))
+    )
 
 
 def test_one_trial_has_no_standard_error_and_none_has_no_mean():
-    tally = Tally.of(np.array([[5.0, np.inf], [np.nan, np.nan]]))
+    tally = RunningMean.of(np.array([[5.0, np.inf], [np.nan, np.nan]]))
     np.testing.assert_equal(tally.mean, [5, np.nan])
     np.testing.assert_equal(half_width(tally.se, tally.count), [np.nan, np.nan])
 

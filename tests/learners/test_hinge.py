@@ -40,6 +40,6 @@ def test_the_path_ends_at_a_general_solvers_minimum(seed, ball):
         options={"ftol": 1e-10, "maxiter": 500},
     )
     program = HingeProgram(train.x, train.y, 2.0, ball)
-    v = program.normal(next(at for at in program.path(quadratic, linear) if at.gap < 1e-8))
+    v = program.normal(next(at for at in program.path(quadratic, linear) if at.duality_gap < 1e-8))
     assert smooth(v) + 2 * hinge_loss(train.x @ v, train.y) == pytest.approx(general.fun, abs=1e-5)
     assert ball * v @ v <= 1 + 1e-15

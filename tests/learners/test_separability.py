@@ -19,9 +19,9 @@ def test_it_agrees_with_a_linear_program_in_any_units(seed, p, whole_numbers, un
     assert is_separable(TrainingSet(unit * x, y)) == feasible
 
 
-@pytest.mark.parametrize(("gap", "separable"), [(1e-6, True), (0, False), (-1e-6, False)])
-def test_classes_that_touch_are_not_separable(gap, separable):
-    x = np.array([[0, -1], [0, 1], [-30, 5], [gap, 0], [2, 7], [1, -9]])
+@pytest.mark.parametrize(("margin", "separable"), [(1e-6, True), (0, False), (-1e-6, False)])
+def test_classes_that_touch_are_not_separable(margin, separable):
+    x = np.array([[0, -1], [0, 1], [-30, 5], [margin, 0], [2, 7], [1, -9]])
     assert is_separable(TrainingSet(x, np.repeat([-1.0, 1.0], 3))) == separable
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import lssvm_sweep as ls
-from lssvm_sweep.analysis.thinning import thinned
+from lssvm_sweep.analysis.selections import thinned
 from lssvm_sweep.plot.cells import opened, select, unfolded
 from lssvm_sweep.plot.facets import Request, arrange
 from plot.stores import lssvm, unfinished

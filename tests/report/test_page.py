@@ -8,7 +8,7 @@ import pytest
 
 import lssvm_sweep as ls
 from lssvm_sweep.analysis.theories import CAVEAT
-from lssvm_sweep.report.tables import MAX_ROWS
+from lssvm_sweep.report.text_tables import MAX_ROWS
 from plot.stores import CLASSIFIER_NAME, KERNEL_NAME, MIXED, TITLE, classifiers, unfinished
 from report.pages import Page
 

@@ -47,8 +47,8 @@ def test_a_lead_is_judged_by_the_paired_difference():
 
 
 def test_names_the_cells_that_are_out_of_the_regime(mixed):
-    strays = out_of_regime(Findings.of(mixed.sel(n=[64]), "asymptotic"))
-    where = {stray.reason.split(":")[0]: stray.where for stray in strays}
+    violations = out_of_regime(Findings.of(mixed.sel(n=[64]), "asymptotic"))
+    where = {violation.reason.split(":")[0]: violation.where for violation in violations}
     assert where["The regularisation is weak"] == "\N{GREEK SMALL LETTER GAMMA} = 10000"
     assert where["The kernel is too narrow to expand about τ"] == "gaussian(sigma2=0.015625)"
     sound = mixed.sel(n=64, c1=0.5, gamma=1, kernel="gaussian(sigma2=4)")
@@ -73,7 +73,7 @@ def test_gives_the_reasons_for_all_that_is_missing(store_of):
     assert "did not converge in 6 fits" in notes
     refused = {item.reason: item.cells for item in refined_refusals(found)}
     assert refused == ds.refined_reason.to_series().value_counts().drop("").to_dict() != {}
-    assert any("variance is 0" in stray.reason for stray in out_of_regime(found))
+    assert any("variance is 0" in violation.reason for violation in out_of_regime(found))
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from distributed import Client, get_task_stream
 
 import lssvm_sweep as ls
 from lssvm_sweep.runner import jobs
-from lssvm_sweep.runner.clusters import Place, prepare
+from lssvm_sweep.runner.clusters import ClusterOptions, prepare
 from processes import COMMAND, DASK, command, local_client, started, wait_until
 from studies import assert_identical, load, run, save, tiny
 
@@ -108,7 +108,7 @@ def test_a_large_block_waits_for_a_large_worker(tmp_path):
 @pytest.fixture
 def own_client():
     with ExitStack() as stack:
-        client = prepare(Place(workers=2), "a task", 0, stack, print)()
+        client = prepare(ClusterOptions(workers=2), "a task", 0, stack, print)()
         client.wait_for_workers(2)
         yield client
 
@@ -206,4 +206,4 @@ def test_workers_import_neither_matplotlib_nor_scikit_learn():
 )
 def test_a_place_that_makes_no_sense_is_refused(place, message):
     with pytest.raises(ls.InputError, match=message):
-        Place(**place)
+        ClusterOptions(**place)

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 import xarray as xr
 
-from lssvm_sweep.analysis.decisions import (
+from lssvm_sweep.analysis.decision_rules import (
     Decision,
     Rule,
     Source,
@@ -15,12 +15,12 @@ from lssvm_sweep.analysis.decisions import (
     lssvm_decision,
     trial_error,
 )
-from lssvm_sweep.analysis.labels import pick
 from lssvm_sweep.analysis.selections import (
     check_choice,
     has_only_classifiers,
     labelled,
     load,
+    pick,
     prepared,
     variable,
 )

@@ -10,7 +10,7 @@ from lssvm_sweep.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
-class Tally:
+class RunningMean:
     """What a mean and its standard error need to know of some trials. Each field is (...)."""
 
     count: Ints

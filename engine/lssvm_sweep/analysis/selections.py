@@ -1,12 +1,16 @@
-"""The edge of the analysis: checks on a selection of a store, and the labels of a result."""
+"""Selections of a store: checking one, picking cells from it, and labelling its results."""
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Hashable, Mapping
+from numbers import Real
 from typing import Any, TypeVar
 
 import dask.base
 import dask.threaded
+import numpy as np
 import xarray as xr
 
+from lssvm_sweep.arrays import Array, Bools, Ints
 from lssvm_sweep.errors import InputError, suggestion
 from lssvm_sweep.store.dataset import require_current
 
@@ -99,3 +103,68 @@ def labelled(result: Mapping[str, xr.Variable], ds: xr.Dataset, **attrs: Any) ->
         if set(coord.dims) <= set(bare.dims) and name not in _WITHIN_A_CELL
     }
     return bare.assign_coords(coords).drop_encoding()
+
+
+_SUMMED_OVER = {"trial", "kept_trial", "sample", "cls"}
+
+
+def pick(ds: xr.Dataset, labels: Mapping[str, Any]) -> tuple[xr.Dataset, bool]:
+    """The selection with one value on each axis that `labels` touches; and is it a classifier's?"""
+    if not isinstance(labels, Mapping):
+        raise InputError(f'expected labels such as {{"gamma": 1}}, not {labels!r}')
+    usable = [
+        name for name, coord in ds.coords.items() if coord.ndim <= 1 and name not in _SUMMED_OVER
+    ]
+    matches: dict[Hashable, Bools] = {}
+    for name, value in labels.items():
+        if name not in usable:
+            raise InputError(f"{name!r} is no axis or option here; {suggestion(name, usable)}")
+        values = ds[name].values
+        match = _equal(values, value)
+        if not match.any():
+            known = values[(values == values) & (values != "")]
+            raise InputError(f"there is no {name} = {value!r}; choose from {_listed(known)}")
+        for dim in ds[name].dims:
+            matches[dim] = match & matches.get(dim, True)
+    for dim, match in matches.items():
+        if match.sum() != 1:
+            found = _listed(ds[dim].values[match])
+            raise InputError(f"{dict(labels)} must pick one {dim}, and picks {found}")
+    is_classifier = any(name.startswith("classifier") for name in labels)
+    if is_classifier and {"kernel", "gamma"} & {*matches, *labels}:
+        raise InputError("name a classifier, or the LS-SVM's kernel and gamma, not both")
+    return ds.isel({dim: match.argmax() for dim, match in matches.items()}), is_classifier
+
+
+def _equal(values: Array, value: object) -> Bools:
+    """Numbers that agree to 12 digits are one value."""
+    if np.ndim(value):  # type: ignore[arg-type]
+        raise InputError(f"expected one value for each label, not {value!r}")
+    value = np.asarray(value).item()
+    if isinstance(value, Real) and values.dtype.kind in "iuf":
+        return np.isclose(values, float(value), rtol=1e-12, atol=0)
+    return np.asarray(values.astype(object) == value)
+
+
+def _listed(values: Array) -> str:
+    words = list(dict.fromkeys(map(str, np.ravel(values))))
+    return ", ".join(words if len(words) <= 12 else [*words[:10], "...", words[-1]]) or "none"
+
+
+def even_positions(sizes: Mapping[str, int], most: int) -> dict[str, Ints]:
+    """Along each dimension, for at most `most` combinations. Its last position is always kept."""
+    counts = dict(sizes)
+    while math.prod(counts.values()) > most:
+        longest = max(counts, key=counts.__getitem__)
+        counts[longest] = min(counts[longest] - 1, most)
+    return {
+        dim: np.linspace(sizes[dim] - 1, 0, count).round().astype(int)[::-1]
+        for dim, count in counts.items()
+    }
+
+
+def thinned(ds: xr.Dataset, dims: Collection[str], most: int) -> xr.Dataset:
+    """`ds` at the `even_positions` of those of `dims` that it has."""
+    sizes = {dim: ds.sizes[dim] for dim in dims if dim in ds.dims}
+    positions = even_positions(sizes, most)
+    return ds.isel({dim: kept for dim, kept in positions.items() if len(kept) < sizes[dim]})

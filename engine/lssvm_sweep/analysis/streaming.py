@@ -10,7 +10,7 @@ from operator import add
 
 import xarray as xr
 
-from lssvm_sweep.analysis.estimates import Tally
+from lssvm_sweep.analysis.estimates import RunningMean
 from lssvm_sweep.analysis.selections import load
 
 Variables = Mapping[str, xr.Variable]
@@ -42,14 +42,14 @@ def over_trials(inputs: Variables, per_trial: Callable[[Variables], xr.Variable]
     """`simulated`, `se` and `trials` of `per_trial`, which gives NaN for a trial to leave out."""
     dims: list[Hashable] = []
 
-    def tally(part: Variables) -> Tally:
+    def running_mean(part: Variables) -> RunningMean:
         values = per_trial(load(part))
         if "trial" not in values.dims:
             values = values.set_dims(("trial", *values.dims))
         dims[:] = [dim for dim in values.dims if dim != "trial"]
-        return Tally.of(values.transpose(*dims, "trial").values)
+        return RunningMean.of(values.transpose(*dims, "trial").values)
 
-    total = reduce(add, map(tally, _parts(inputs, "trial")))
+    total = reduce(add, map(running_mean, _parts(inputs, "trial")))
     return {
         "simulated": xr.Variable(dims, total.mean),
         "se": xr.Variable(dims, total.se),

@@ -29,7 +29,7 @@ app = typer.Typer(
 )
 
 
-class Theory(StrEnum):
+class TheoryName(StrEnum):
     asymptotic = "asymptotic"
     refined = "refined"
 
@@ -51,7 +51,7 @@ SetOption = Annotated[
         "May be repeated.",
     ),
 ]
-TheoryOption = Annotated[Theory, Option(help="The theorem, or this project's refined theory.")]
+TheoryOption = Annotated[TheoryName, Option(help="The theorem, or this project's refined theory.")]
 
 
 def _print_version(is_asked: bool) -> None:
@@ -97,24 +97,24 @@ def run(
 
     from lssvm_sweep import launch, progress
     from lssvm_sweep.cli import results
-    from lssvm_sweep.runner.clusters import Place
+    from lssvm_sweep.runner.clusters import ClusterOptions
     from lssvm_sweep.runner.sweep import sweep
 
     location = launch.store_of(loaded, out)
-    place = Place(scheduler=scheduler, batch_system=cluster, workers=workers)
+    place = ClusterOptions(scheduler=scheduler, batch_system=cluster, workers=workers)
     try:
         with progress.showing(quiet) as listen:
-            tally = sweep(loaded, location, place, listen)
+            totals = sweep(loaded, location, place, listen)
     except KeyboardInterrupt:
         _note("Interrupted. What was finished is kept; run the same command to resume.")
         raise typer.Exit(130) from None
     except RunError as error:
         raise RunError(f"{error}. What was finished is kept; run again to resume") from None
-    if not (tally.trials or quiet):
+    if not (totals.trials or quiet):
         _note(f"{location} already holds every trial of this study.")
     results.print_summary(loaded, location)
-    if tally.failures:
-        _note(launch.failure_notice(tally, location))
+    if totals.failures:
+        _note(launch.failure_notice(totals, location))
         raise typer.Exit(1)
 
 
@@ -156,7 +156,7 @@ def status(store: StoreArgument) -> None:
 @app.command()
 def compare(
     store: StoreArgument,
-    theory: TheoryOption = Theory.asymptotic,
+    theory: TheoryOption = TheoryName.asymptotic,
     csv: Annotated[
         Path | None, Option(metavar="FILE", help="Also write every number to this file.")
     ] = None,
@@ -179,7 +179,7 @@ def report(
     out: Annotated[
         Path | None, Option(metavar="FILE.html", help="[default: <store name>.html]")
     ] = None,
-    theory: TheoryOption = Theory.asymptotic,
+    theory: TheoryOption = TheoryName.asymptotic,
 ) -> None:
     """Write one HTML file with the verdict, plots and tables."""
     from lssvm_sweep.report import render

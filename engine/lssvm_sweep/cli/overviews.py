@@ -1,10 +1,10 @@
 """What `plan` and `status` print."""
 
 from lssvm_sweep import units
-from lssvm_sweep.cli.columns import print_columns
+from lssvm_sweep.cli.tabular import print_columns
 from lssvm_sweep.runner.memory import limit_for
 from lssvm_sweep.runner.plan import plan
-from lssvm_sweep.store.census import census
+from lssvm_sweep.store.counts import count_trials
 from lssvm_sweep.store.dataset import reading
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.reader import Reader
@@ -36,7 +36,7 @@ def print_status(where: str) -> None:
     location = Location(where)
     root = Root.read(location)
     with reading(location):
-        counts = census(Reader.checked(location, root))
+        counts = count_trials(Reader.checked(location, root))
     print(root.attributes["title"] or location)
     for run in root.attributes["runs"][-1:]:
         outcome = "running, unless it was killed" if run["outcome"] == "running" else run["outcome"]

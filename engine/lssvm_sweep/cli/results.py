@@ -13,11 +13,10 @@ import xarray as xr
 from lssvm_sweep import units
 from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.error_rates import error_rate, unconverged_fits
-from lssvm_sweep.analysis.numerals import PLAIN
+from lssvm_sweep.analysis.number_format import PLAIN
+from lssvm_sweep.analysis.selections import even_positions
 from lssvm_sweep.analysis.theories import CAVEAT, Theory
-from lssvm_sweep.analysis.thinning import even_positions
-from lssvm_sweep.cli.columns import print_columns
-from lssvm_sweep.cli.rows import Row, rows_of, write_csv
+from lssvm_sweep.cli.tabular import Row, print_columns, rows_of, write_csv
 from lssvm_sweep.specs import digits
 from lssvm_sweep.store.dataset import open_dataset, reading
 from lssvm_sweep.store.location import Location

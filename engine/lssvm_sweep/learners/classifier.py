@@ -9,7 +9,7 @@ import numpy as np
 
 from lssvm_sweep.errors import located
 from lssvm_sweep.learners import scikit
-from lssvm_sweep.learners.options import Method
+from lssvm_sweep.learners.method import Method
 from lssvm_sweep.learners.reductions import AnyReduction, reduced_by
 from lssvm_sweep.learners.separability import is_separable
 from lssvm_sweep.learners.training import Fit, TrainingSet

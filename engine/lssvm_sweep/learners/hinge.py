@@ -41,7 +41,7 @@ class Iterate:
     """(2n + 1,): s = y (z v + b) - 1 + xi, then xi, then t = (1 - |v|^2) / 2. All positive."""
     multipliers: Floats
     """(2n + 1,): theirs, alpha, beta and nu."""
-    gap: float = inf
+    duality_gap: float = inf
     """How far the objective may be above its minimum."""
 
 
@@ -122,8 +122,8 @@ class HingeProgram:
         outside = (self._in_ball @ x**2 - 1) / 2
         unmet += multipliers[-1] * abs(slacks[-1] + outside)
         unmet += self._weight * len(rows) * max(outside, 0.0)  # the most that pulling v back costs
-        gap = float(slacks @ multipliers + unmet)
-        return Iterate(x, slacks, multipliers, gap) if 0 < gap < inf else None
+        duality_gap = float(slacks @ multipliers + unmet)
+        return Iterate(x, slacks, multipliers, duality_gap) if 0 < duality_gap < inf else None
 
     def _factorise(
         self, hessian: Floats, d: Floats, v: Floats, nu: float, t: float

@@ -88,7 +88,7 @@ def minimise_loss(train: TrainingSet, loss: Loss) -> tuple[Floats, bool]:
     for point in program.path(loss.ridge * np.eye(r), zero):
         v = program.normal(point)
         # Only form b can have an objective of 0, so only there is the tolerance also absolute.
-        if point.gap <= TOLERANCE * ((objective := loss(z, train.y, v)) + loss.ball):
+        if point.duality_gap <= TOLERANCE * ((objective := loss(z, train.y, v)) + loss.ball):
             # The path only nears a minimum at 0, and what is left of v would pass for a direction.
             return v if objective < loss(z, train.y, zero) else zero, True
     return v, False

@@ -6,7 +6,7 @@ from lssvm_sweep.arrays import Floats
 from lssvm_sweep.learners.spectrum import spectrum_of
 from lssvm_sweep.learners.training import TrainingSet
 
-NARROWEST_GAP = 1e-10
+NARROWEST_MARGIN = 1e-10
 """In whitened coordinates. Classes that come closer than this are taken to touch."""
 
 
@@ -22,9 +22,9 @@ def separating_normal(train: TrainingSet) -> Floats | None:
     for attempt in (_least_squares, _least_distance):
         normal = attempt(u, y)
         scores = u @ normal
-        gap = scores[y > 0].min() - scores[y < 0].max()
-        if gap > NARROWEST_GAP * np.linalg.norm(normal):
-            return 2 / gap * normal / singular
+        margin = scores[y > 0].min() - scores[y < 0].max()
+        if margin > NARROWEST_MARGIN * np.linalg.norm(normal):
+            return 2 / margin * normal / singular
     return None
 
 

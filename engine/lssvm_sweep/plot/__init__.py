@@ -5,10 +5,10 @@ does not draw become panels: `row`, `col` and `col_wrap` place them, as in xarra
 for which there is no room are held at a typical value, which the title names.
 """
 
-from lssvm_sweep.plot.error_rates import error
-from lssvm_sweep.plot.gaps import convergence
-from lssvm_sweep.plot.histograms import histogram
-from lssvm_sweep.plot.surfaces import surface
-from lssvm_sweep.plot.thresholds import threshold
+from lssvm_sweep.plot.convergence_plot import convergence
+from lssvm_sweep.plot.error_plot import error
+from lssvm_sweep.plot.histogram_plot import histogram
+from lssvm_sweep.plot.surface_plot import surface
+from lssvm_sweep.plot.threshold_plot import threshold
 
 __all__ = ["convergence", "error", "histogram", "surface", "threshold"]

@@ -9,8 +9,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from lssvm_sweep.analysis.selections import load
-from lssvm_sweep.analysis.thinning import thinned
+from lssvm_sweep.analysis.selections import load, thinned
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot.cells import Where, axes_of, having, levels, owner, point_axes, select
 from lssvm_sweep.plot.notation import LEARNERS, Level

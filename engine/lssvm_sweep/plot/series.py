@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from lssvm_sweep.analysis.decisions import Rule, Threshold, Weights, lssvm_decision
+from lssvm_sweep.analysis.decision_rules import Rule, Threshold, Weights, lssvm_decision
 from lssvm_sweep.analysis.error_rates import error_rate
 from lssvm_sweep.analysis.estimates import half_width
 from lssvm_sweep.analysis.theories import Theory

@@ -8,7 +8,7 @@ import xarray as xr
 
 from lssvm_sweep.analysis.selections import load
 from lssvm_sweep.report.findings import Findings
-from lssvm_sweep.report.tables import clipped, extent
+from lssvm_sweep.report.text_tables import clipped, extent
 
 MAX_REASONS = 20
 

@@ -10,9 +10,8 @@ import xarray as xr
 from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.convergence import check_sizes, convergence_of
 from lssvm_sweep.analysis.error_rates import unconverged_fits
-from lssvm_sweep.analysis.selections import load
+from lssvm_sweep.analysis.selections import load, thinned
 from lssvm_sweep.analysis.theories import Theory
-from lssvm_sweep.analysis.thinning import thinned
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot.cells import point_axes
 from lssvm_sweep.plot.notation import THEORY_NAMES

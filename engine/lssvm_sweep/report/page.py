@@ -7,7 +7,7 @@ import xarray as xr
 
 from lssvm_sweep.analysis.theories import CAVEAT, Theory, check_theory
 from lssvm_sweep.plot.cells import opened
-from lssvm_sweep.report import failures, figures, provenance, regime, results, verdict
+from lssvm_sweep.report import failures, figures, provenance, regime, result_tables, verdict
 from lssvm_sweep.report.findings import Findings
 
 
@@ -17,7 +17,7 @@ def render(ds: xr.Dataset, theory: Theory = "asymptotic") -> str:
     ds = opened(ds)
     found = Findings.of(ds, theory)
     failed = failures.failed_cells(ds)
-    strays = regime.out_of_regime(found)
+    violations = regime.out_of_regime(found)
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
@@ -27,12 +27,12 @@ def render(ds: xr.Dataset, theory: Theory = "asymptotic") -> str:
         title=ds.attrs.get("title") or (runs[-1]["name"] if runs else "A sweep"),
         scope=provenance.scope(ds),
         verdict=verdict.verdict(found),
-        warnings=verdict.warnings(found, failed, strays),
+        warnings=verdict.warnings(found, failed, violations),
         has_theory="status" in ds,
-        strays=strays,
+        violations=violations,
         caveat=CAVEAT,
         figures=figures.figures(found),
-        tables=results.tables(found),
+        tables=result_tables.tables(found),
         refusals=failures.refined_refusals(found),
         failures=failed,
         record=provenance.record(ds),

@@ -11,7 +11,7 @@ import xarray as xr
 
 from lssvm_sweep import units
 from lssvm_sweep.plot.cells import axes_of
-from lssvm_sweep.report.tables import clipped, span
+from lssvm_sweep.report.text_tables import clipped, span
 
 MAX_RUNS = 20
 """The latest ones are listed."""
@@ -29,7 +29,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Record:
+class Provenance:
     steps: list[Step]
     earlier_runs: int
     facts: dict[str, str]
@@ -39,7 +39,7 @@ def scope(ds: xr.Dataset) -> str:
     return " · ".join(span(ds, axis) for axis in axes_of(ds))
 
 
-def record(ds: xr.Dataset) -> Record:
+def record(ds: xr.Dataset) -> Provenance:
     runs = ds.attrs.get("runs", [])
     steps: list[Step] = []
     versions = None
@@ -62,7 +62,7 @@ def record(ds: xr.Dataset) -> Record:
     keys = ("seed", "precision", "sampler_version", "format_version")
     facts = {key.replace("_", " "): str(ds.attrs[key]) for key in keys if key in ds.attrs}
     facts |= {f"SHA-256 of {key}": value for key, value in ds.attrs.get("checksums", {}).items()}
-    return Record(steps, max(len(runs) - MAX_RUNS, 0), facts)
+    return Provenance(steps, max(len(runs) - MAX_RUNS, 0), facts)
 
 
 def as_toml(study: Mapping[str, Any]) -> str:

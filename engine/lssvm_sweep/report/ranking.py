@@ -8,11 +8,11 @@ import numpy as np
 from lssvm_sweep import units
 from lssvm_sweep.analysis.error_rates import difference
 from lssvm_sweep.analysis.estimates import half_width
-from lssvm_sweep.analysis.numerals import TYPESET
+from lssvm_sweep.analysis.number_format import TYPESET
 from lssvm_sweep.plot.cells import Where, levels
 from lssvm_sweep.plot.notation import described
 from lssvm_sweep.report.findings import Findings
-from lssvm_sweep.report.tables import clipped
+from lssvm_sweep.report.text_tables import clipped
 
 _MOST_NAMED = 4
 

@@ -8,7 +8,7 @@ import xarray as xr
 from lssvm_sweep.analysis.estimates import half_width
 from lssvm_sweep.plot.notation import symbol
 from lssvm_sweep.report.findings import Findings
-from lssvm_sweep.report.tables import extent
+from lssvm_sweep.report.text_tables import extent
 
 _GAMMA = symbol("gamma")
 _GAMMA_PER_SAMPLE = 0.04
@@ -18,7 +18,7 @@ _FAR_OFF = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Stray:
+class Violation:
     """Cells that are out of the regime for one reason."""
 
     reason: str
@@ -34,12 +34,12 @@ class Stray:
         return extent(self.mask)
 
 
-def out_of_regime(found: Findings) -> list[Stray]:
+def out_of_regime(found: Findings) -> list[Violation]:
     if not found.gaps:
         return []
     in_study = found.ds["theory_var"].notnull().any("cls")
-    strays = (Stray(reason, in_study & mask) for reason, mask in _conditions(found))
-    return [stray for stray in strays if stray.cells]
+    violations = (Violation(reason, in_study & mask) for reason, mask in _conditions(found))
+    return [violation for violation in violations if violation.cells]
 
 
 def _conditions(found: Findings) -> Iterator[tuple[str, xr.DataArray | bool]]:

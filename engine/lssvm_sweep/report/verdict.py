@@ -10,15 +10,15 @@ from scipy.special import chdtrc
 
 from lssvm_sweep import units
 from lssvm_sweep.analysis.convergence import FALSE_DISCOVERY_RATE, limit_uncertainty
-from lssvm_sweep.analysis.numerals import TYPESET
+from lssvm_sweep.analysis.number_format import TYPESET
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.plot.notation import THEORY_NAMES, symbol
 from lssvm_sweep.report.failures import Reason
 from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.report.ranking import ranking
-from lssvm_sweep.report.regime import Stray
-from lssvm_sweep.report.results import QUANTITY_NAMES
-from lssvm_sweep.report.tables import extent
+from lssvm_sweep.report.regime import Violation
+from lssvm_sweep.report.result_tables import QUANTITY_NAMES
+from lssvm_sweep.report.text_tables import extent
 from lssvm_sweep.trials.block import NOT_RUN
 
 _POOR_FIT = 0.001
@@ -116,7 +116,9 @@ def _figure(value: SupportsFloat) -> str:
     return TYPESET.number(float(f"{float(value):.2g}"), ",g")
 
 
-def warnings(found: Findings, failed: Sequence[Reason], strays: Sequence[Stray]) -> list[str]:
+def warnings(
+    found: Findings, failed: Sequence[Reason], violations: Sequence[Violation]
+) -> list[str]:
     """Everything that qualifies the verdict."""
     ds, notes = found.ds, []
     wanted = left = 0
@@ -143,8 +145,8 @@ def warnings(found: Findings, failed: Sequence[Reason], strays: Sequence[Stray])
             f"The solver did not converge in {units.count(stopped, 'fit')}, whose errors are "
             f"counted all the same: {extent(found.unconverged > 0)}."
         )
-    if strays:
-        out = int(reduce(or_, (stray.mask for stray in strays)).sum())
+    if violations:
+        out = int(reduce(or_, (violation.mask for violation in violations)).sum())
         cells = units.count(int(ds["theory_var"].notnull().any("cls").sum()), "cell")
         notes.append(f"The theorem is out of its regime in {out:,} of {cells}.")
     if found.left_out:

@@ -20,9 +20,9 @@ from distributed.system import MEMORY_LIMIT
 
 from lssvm_sweep import units
 from lssvm_sweep.errors import InputError, suggestion
-from lssvm_sweep.runner.crew import check_workers
 from lssvm_sweep.runner.events import Listener
 from lssvm_sweep.runner.memory import limit_for, require_fit
+from lssvm_sweep.runner.workers import check_workers
 
 _BATCH_SYSTEMS = {
     "slurm": "SLURM",
@@ -47,7 +47,7 @@ _LOCAL_SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Place:
+class ClusterOptions:
     """With nothing given, one worker for each core of this machine."""
 
     client: Client | None = None
@@ -75,7 +75,7 @@ class Place:
 
 
 def prepare(
-    place: Place, what: str, need: int, stack: ExitStack, listen: Listener
+    place: ClusterOptions, what: str, need: int, stack: ExitStack, listen: Listener
 ) -> Callable[[], Client]:
     """Refuse a place that cannot run `what`, starting no worker. Returns what starts them.
 

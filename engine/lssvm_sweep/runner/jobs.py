@@ -18,9 +18,9 @@ from lssvm_sweep.runner.memory import budget
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.study import Population
 from lssvm_sweep.theory.refined import refine
-from lssvm_sweep.trials.blas import one_thread
 from lssvm_sweep.trials.block import Block
 from lssvm_sweep.trials.execute import run_block
+from lssvm_sweep.trials.process import one_thread
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from lssvm_sweep.runner import sizing
-from lssvm_sweep.runner.gaps import gaps, meets_target, stages
+from lssvm_sweep.runner.missing import meets_target, missing_blocks, stages
 from lssvm_sweep.store.layout import Layout
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.reader import Reader, joined
@@ -58,7 +58,7 @@ def _left(study: Study, store: Reader | None, point: Point) -> list[Block]:
     for trials in stages(study, point):
         if store and not left and meets_target(study, store, point, trials.start):
             break
-        left += gaps(study, store, point, trials)[0]
+        left += missing_blocks(study, store, point, trials)[0]
     return left
 
 

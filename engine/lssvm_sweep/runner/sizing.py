@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lssvm_sweep.runner.gaps import block_of
+from lssvm_sweep.runner.missing import block_of
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.study import Study
 from lssvm_sweep.theory import refined
@@ -23,9 +23,9 @@ def block_seconds(seconds_left: float, threads: int, write_seconds: float) -> fl
     return min(usual, max(seconds_left / (2 * threads), threads * write_seconds, _SHORTEST))
 
 
-def first_trials(gap: Block, most: int) -> Block:
-    """The start of `gap`: up to `most` trials, and no more than give results of a modest size."""
-    block = replace(gap, trials=gap.trials[: max(most, 1)])
+def first_trials(stretch: Block, most: int) -> Block:
+    """The start of `stretch`: up to `most` trials, if their results are of a modest size."""
+    block = replace(stretch, trials=stretch.trials[: max(most, 1)])
     while len(block.trials) > 1 and result_bytes(block) > _MOST_RESULT_BYTES:
         block = replace(block, trials=block.trials[: len(block.trials) // 2])
     return block

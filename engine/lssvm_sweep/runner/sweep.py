@@ -4,12 +4,12 @@ from contextlib import ExitStack, suppress
 
 from lssvm_sweep.errors import RunError, breaking_off
 from lssvm_sweep.runner import clusters, sizing, versions
-from lssvm_sweep.runner.backlog import Backlog, Tally
-from lssvm_sweep.runner.crew import Crew
+from lssvm_sweep.runner.backlog import Backlog, RunTotals
 from lssvm_sweep.runner.events import Listener
-from lssvm_sweep.runner.gaps import stages
+from lssvm_sweep.runner.missing import stages
 from lssvm_sweep.runner.signals import interruptible
 from lssvm_sweep.runner.window import Window
+from lssvm_sweep.runner.workers import Workers
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.writer import Writer, writing
 from lssvm_sweep.study import predictions
@@ -19,10 +19,10 @@ from lssvm_sweep.study.study import Study
 def sweep(
     study: Study,
     location: Location,
-    place: clusters.Place,
+    place: clusters.ClusterOptions,
     listen: Listener,
     block_trials: int | None = None,
-) -> Tally:
+) -> RunTotals:
     """Do what the store lacks of the study. No worker starts if that is nothing."""
     point, need = sizing.largest_need(study)
     with breaking_off(), interruptible() as interrupts, ExitStack() as stack:
@@ -31,17 +31,17 @@ def sweep(
         study = store.study
         store.want([next(stages(study, point)).stop for point in study.points])
         store.begin(versions.for_the_record())
-        tally = Tally()
+        totals = RunTotals()
 
         def record(outcome: str) -> None:
             with interrupts.deferred():
-                store.record(outcome, tally.cpu_seconds)
+                store.record(outcome, totals.cpu_seconds)
 
         try:
             _store_theory(store)
-            if backlog := Backlog(store, tally, block_trials):
-                crew = Crew(start(), listen, patience=60 if place.is_local else 5)
-                window = Window(crew, study.population, backlog, interrupts, listen)
+            if backlog := Backlog(store, totals, block_trials):
+                workers = Workers(start(), listen, patience=60 if place.is_local else 5)
+                window = Window(workers, study.population, backlog, interrupts, listen)
                 window.drain(each_minute=lambda: record("running"))
         except KeyboardInterrupt:
             record("interrupted")
@@ -51,7 +51,7 @@ def sweep(
                 record("broke off")
             raise
         record("done")
-    return tally
+    return totals
 
 
 def _store_theory(store: Writer) -> None:

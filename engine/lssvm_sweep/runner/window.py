@@ -18,11 +18,11 @@ from lssvm_sweep import units
 from lssvm_sweep.errors import RunError
 from lssvm_sweep.runner import versions
 from lssvm_sweep.runner.backlog import Backlog
-from lssvm_sweep.runner.crew import Crew
 from lssvm_sweep.runner.events import Listener, Progress
 from lssvm_sweep.runner.jobs import Finished, Job, hold, perform
 from lssvm_sweep.runner.memory import limit_for
 from lssvm_sweep.runner.signals import Interrupts
+from lssvm_sweep.runner.workers import Workers
 from lssvm_sweep.study.study import Population
 
 _JOBS_PER_THREAD = 3
@@ -42,13 +42,13 @@ class _Flight:
 class Window:
     def __init__(
         self,
-        crew: Crew,
+        workers: Workers,
         population: Population,
         backlog: Backlog,
         interrupts: Interrupts,
         listen: Listener,
     ) -> None:
-        self._crew, self._client = crew, crew.client
+        self._workers, self._client = workers, workers.client
         self._population, self._backlog = population, backlog
         self._interrupts, self._listen = interrupts, listen
         # One group of keys for the whole run: the scheduler keeps a record of every group.
@@ -66,7 +66,7 @@ class Window:
         next_minute = time.monotonic() + 60
         try:
             while any((self._backlog, self._flights, self._again, self._suspects, self._too_large)):
-                if self._crew.refresh():
+                if self._workers.refresh():
                     self._follow_the_workers()
                 self._fill()
                 self._land_one(timeout=_POLL_SECONDS)
@@ -88,12 +88,14 @@ class Window:
             raise RunError(self._problems[0] + (f" (and {others} more)" if others else ""))
 
     def _report(self) -> None:
-        tally = self._backlog.tally
-        fraction = tally.seconds_done / tally.seconds if tally.seconds else 0.0
-        self._listen(Progress(tally.trials_done, tally.trials, fraction, len(self._crew.workers)))
+        totals = self._backlog.totals
+        fraction = totals.seconds_done / totals.seconds if totals.seconds else 0.0
+        self._listen(
+            Progress(totals.trials_done, totals.trials, fraction, len(self._workers.by_address))
+        )
 
     def _fill(self) -> None:
-        threads = self._crew.threads
+        threads = self._workers.threads
         if self._suspects or any(flight.is_alone for flight in self._flights.values()):
             # Dask blames every task that a dying worker held. Only one that is alone is guilty.
             if threads and not self._flights:
@@ -103,7 +105,7 @@ class Window:
             self._submit(self._again.popleft() if self._again else self._backlog.take(threads))
 
     def _submit(self, job: Job, is_alone: bool = False) -> None:
-        only_on = self._crew.able_to_hold(job.memory)
+        only_on = self._workers.able_to_hold(job.memory)
         if only_on == []:
             if not self._too_large:
                 self._listen(f"waiting for a worker of {units.size(limit_for(job.memory))}: {job}")
@@ -167,11 +169,11 @@ class Window:
         """Submit again the large jobs whose workers have all left, or have just come."""
         waiting, self._too_large = self._too_large, []
         for job in waiting:
-            (self._too_large if self._crew.able_to_hold(job.memory) == [] else self._again).append(
-                job
-            )
+            (
+                self._too_large if self._workers.able_to_hold(job.memory) == [] else self._again
+            ).append(job)
         for result, flight in list(self._flights.items()):
-            if flight.only_on and self._crew.workers.keys().isdisjoint(flight.only_on):
+            if flight.only_on and self._workers.by_address.keys().isdisjoint(flight.only_on):
                 self._again.append(self._recall(result))
 
 

@@ -142,6 +142,6 @@ def _mend(reader: Reader, fault: Fault) -> None:
 
 def _unmark(reader: Reader, table: Table, region: Region, mark: int) -> None:
     status = reader.arrays[table.status]
-    marks = status[region]
-    if (marks == mark).any():
-        status[region] = np.where(marks == mark, NOT_RUN, marks)
+    codes = status[region]
+    if (codes == mark).any():
+        status[region] = np.where(codes == mark, NOT_RUN, codes)

@@ -12,13 +12,13 @@ from pydantic import PlainValidator
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.covariances import FORMS, Covariance, Matrix
 from lssvm_sweep.data.gaussian import GaussianMixture
-from lssvm_sweep.data.sources.arrays import read_array
 from lssvm_sweep.data.sources.files import checksum
+from lssvm_sweep.data.sources.matrices import read_array
 from lssvm_sweep.errors import InputError, located, suggestion
 from lssvm_sweep.expressions import Expression
 from lssvm_sweep.specs import Frozen
-from lssvm_sweep.study.formulas import finite_value, formula
 from lssvm_sweep.study.point import Point
+from lssvm_sweep.study.validation import finite_value, formula
 
 _CLASSES = ("class1", "class2")
 _ONE = formula(1)

@@ -21,8 +21,8 @@ from lssvm_sweep.data.two_classes import TwoClasses
 from lssvm_sweep.errors import InputError, located
 from lssvm_sweep.expressions import Expression
 from lssvm_sweep.specs import Frozen
-from lssvm_sweep.study.formulas import Formula, formula
 from lssvm_sweep.study.point import Point
+from lssvm_sweep.study.validation import Formula, formula
 
 MIN_SNR_DB = -200
 _CLEAN = formula("inf")

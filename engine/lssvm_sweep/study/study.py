@@ -19,11 +19,10 @@ from lssvm_sweep.specs import Frozen, Positive, digits, whole
 from lssvm_sweep.study import document
 from lssvm_sweep.study.axes import round_half_up
 from lssvm_sweep.study.classes import ClassSection, GaussianClasses
-from lssvm_sweep.study.formulas import Formula, finite_value, formula
 from lssvm_sweep.study.grid import Grid, GridSection
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.real_data import DataSection, RealData
-from lssvm_sweep.study.validation import validate
+from lssvm_sweep.study.validation import Formula, finite_value, formula, validate
 
 MAX_TRIALS = 10_000_000
 MAX_TEST_POINTS = 1_000_000
@@ -191,9 +190,9 @@ def _count(key: str, expression: Expression, n: int, least: int, most: int) -> i
 def _refuse_misplaced(keys: document.Document) -> None:
     """In TOML, a key added at the end of the file lands in its last table."""
     for name, table in keys.items():
-        if isinstance(table, dict) and (strays := table.keys() & Settings.model_fields):
+        if isinstance(table, dict) and (misplaced := table.keys() & Settings.model_fields):
             raise InputError(
-                f"{name}.{min(strays)}: move this key above the first [table], or rename it"
+                f"{name}.{min(misplaced)}: move this key above the first [table], or rename it"
             )
 
 

@@ -1,11 +1,15 @@
-"""Pydantic's findings, reworded as one message with its place in the study."""
+"""Checking the values of a study, with one message that names the place of a fault."""
 
+import math
 import re
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PlainValidator, TypeAdapter, ValidationError
 
 from lssvm_sweep.errors import InputError, suggestion
+from lssvm_sweep.expressions import Expression
+from lssvm_sweep.specs import digits, number
 
 T = TypeVar("T")
 
@@ -46,3 +50,22 @@ def _reason(finding: dict[str, Any]) -> str:
             return f"expected a table, not {given!r:.80}"
         case _:
             return f"{finding['msg'].replace('Input should', 'must')}, not {given!r:.80}"
+
+
+def formula(value: object) -> Expression:
+    if isinstance(value, str) and (parsed := Expression.parse(value, allowed=None)).names:
+        return parsed
+    return Expression.parse(repr(number(value)))
+
+
+Formula = Annotated[Expression, PlainValidator(formula)]
+"""One without names is held as its value, so that `2` and `"4/2"` are the same."""
+
+
+def finite_value(expression: Expression, names: Mapping[str, float]) -> float:
+    expression.require_names(names)
+    value = float(expression(names))
+    if not math.isfinite(value):
+        at = "".join(f", at {name} = {digits(names[name])}" for name in sorted(expression.names))
+        raise InputError(f"{expression.text} is not a finite number{at}")
+    return value

@@ -4,11 +4,10 @@ import numpy as np
 
 from lssvm_sweep.arrays import Array, Floats
 from lssvm_sweep.data.model import Model
-from lssvm_sweep.trials.allocator import reuse_freed_memory
-from lssvm_sweep.trials.blas import one_thread
 from lssvm_sweep.trials.block import Block
-from lssvm_sweep.trials.classifiers import run_classifiers
+from lssvm_sweep.trials.classifier_fits import run_classifiers
 from lssvm_sweep.trials.decisions import decisions
+from lssvm_sweep.trials.process import one_thread, reuse_freed_memory
 from lssvm_sweep.trials.statistics import summarise
 
 

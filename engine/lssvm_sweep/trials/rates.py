@@ -10,7 +10,7 @@ from scipy.linalg import get_lapack_funcs
 
 from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.learners.lssvm.packed import Packed
-from lssvm_sweep.trials.blas import one_thread
+from lssvm_sweep.trials.process import one_thread
 
 _ORDER = 256
 _ENTRIES = 1 << 13

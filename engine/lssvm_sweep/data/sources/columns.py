@@ -19,7 +19,7 @@ _ROWS_THAT_DIFFER = 20
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnRoles:
     """Positions count from 0."""
 
     headings: list[str]

@@ -9,7 +9,7 @@ import numpy as np
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.sources.batches import MAX_MAGNITUDE, Batch, batch_rows
-from lssvm_sweep.data.sources.columns import Columns
+from lssvm_sweep.data.sources.columns import ColumnRoles
 from lssvm_sweep.data.sources.decimals import Decimals, is_number
 from lssvm_sweep.data.sources.header import Body, split_header
 from lssvm_sweep.data.sources.labels import MISSING, label_of
@@ -39,7 +39,7 @@ class _Table:
         self.header, sample = split_header(sample, options)
         sample = list(filter(self._is_sample, sample))
         self.body = Body.of(sample)
-        self.columns = Columns.of(self.header, self.body, options)
+        self.columns = ColumnRoles.of(self.header, self.body, options)
         self.records = chain(sample, filter(self._is_sample, rest))
         self.first_line = sample[0].line
         advice = options.advice(

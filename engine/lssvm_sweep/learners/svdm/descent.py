@@ -91,7 +91,7 @@ class Problem:
             step = self._program.normal(point) - v
             drop = here - self._weighted_loss(v + step) - float(gradient @ step)
             # Solving on could at most double the drop, which is not worth its time.
-            if point.gap <= max(drop, enough / 10):
+            if point.duality_gap <= max(drop, enough / 10):
                 roomy = (old for old in reversed(path) if old.slacks @ old.multipliers >= drop)
                 return _Proposal(step, drop, next(roomy, path[0]))
         return None

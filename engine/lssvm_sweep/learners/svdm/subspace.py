@@ -13,7 +13,7 @@ from scipy.linalg.lapack import dsyev, dsyevr
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.learners.training import FitError
 
-SMALLEST_GAP = 1e-2
+SMALLEST_SPACING = 1e-2
 """Relative, between the energy of a direction in the subspace and that of an axis."""
 
 
@@ -62,6 +62,6 @@ class Subspace:
         s, v, basis = self.energies, self.v, self.basis
         outside = np.eye(len(v)) - basis @ basis.T
         theta, rotation = dsyev(basis.T @ (s[:, None] * basis))[:2]
-        gaps = np.maximum(theta - s[:, None], SMALLEST_GAP * np.maximum(theta, s[-1]))
-        stiffness = 2 / ((v @ basis @ rotation) ** 2 / gaps).sum(axis=1)
+        spacings = np.maximum(theta - s[:, None], SMALLEST_SPACING * np.maximum(theta, s[-1]))
+        stiffness = 2 / ((v @ basis @ rotation) ** 2 / spacings).sum(axis=1)
         return -2 * outside @ (s * v) / (v @ v), (outside * stiffness) @ outside

@@ -13,7 +13,7 @@ import numpy as np
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.traces import Traces
 from lssvm_sweep.kernels import Kernel
-from lssvm_sweep.theory.refined.moments import KernelMoments
+from lssvm_sweep.theory.refined.kernel_moments import KernelMoments
 from lssvm_sweep.theory.refined.pair import Pair, Subspaces
 
 _KERNELS_AT_ONCE = 128

@@ -12,7 +12,7 @@ from lssvm_sweep.data.traces import Traces
 from lssvm_sweep.kernels import Gaussian, Kernel, Matched, Quadratic
 from lssvm_sweep.theory.refined import reasons
 from lssvm_sweep.theory.refined.closed_forms import gaussian_moments, parabola_moments
-from lssvm_sweep.theory.refined.moments import KernelMoments, Weights
+from lssvm_sweep.theory.refined.kernel_moments import KernelMoments, PairWeights
 from lssvm_sweep.theory.refined.pair import Pair
 from lssvm_sweep.theory.refined.quadrature import quadrature_moments
 from lssvm_sweep.theory.refined.rows import row_moments
@@ -37,12 +37,12 @@ class Limit:
     """None where it is taken to be normal."""
 
     @classmethod
-    def of(cls, moments: KernelMoments, weights: Weights) -> Self:
+    def of(cls, moments: KernelMoments, weights: PairWeights) -> Self:
         return cls(weights.mean(moments), weights.variance(moments), np.full(len(moments.m), ""))
 
 
 def gaussian_limit(pair: Pair, traces: Traces, sizes: Floats, kernels: Sequence[Kernel]) -> Limit:
-    weights, tau = Weights.of(sizes), traces.tau(sizes[0] / sizes.sum())
+    weights, tau = PairWeights.of(sizes), traces.tau(sizes[0] / sizes.sum())
     mean, var = np.full((2, len(kernels), 2), np.nan)
     reason = np.full(len(kernels), reasons.NOT_COMMUTING, object)
     left = dict(enumerate(kernels))
@@ -65,14 +65,14 @@ def gaussian_limit(pair: Pair, traces: Traces, sizes: Floats, kernels: Sequence[
 
 
 def _checked(fine: Limit, coarse: Limit) -> Limit:
-    gaps = np.hstack([(coarse.mean - fine.mean) / np.sqrt(fine.var), coarse.var / fine.var - 1])
-    resolved = (np.abs(gaps) < _AGREEMENT).all(axis=1)
+    changes = np.hstack([(coarse.mean - fine.mean) / np.sqrt(fine.var), coarse.var / fine.var - 1])
+    resolved = (np.abs(changes) < _AGREEMENT).all(axis=1)
     return Limit(fine.mean, fine.var, np.where(resolved, "", reasons.UNRESOLVED))
 
 
 def empirical_limit(model: Empirical, sizes: Floats, kernels: Sequence[Kernel]) -> Limit:
     """Drawing without replacement takes away the variance of the mean over all the rows."""
-    c, weights = sizes / sizes.sum(), Weights.of(sizes)
+    c, weights = sizes / sizes.sum(), PairWeights.of(sizes)
     moments = row_moments(model, kernels, model.traces.tau(c[0]))
     replaced = Limit.of(moments.whole, weights)
     evened = weights.evened(np.array([len(rows) for rows in model.rows], float))

@@ -40,7 +40,7 @@ class Subspaces:
 
 
 @dataclass(frozen=True)
-class Spectrum:
+class SharedEigenbasis:
     """J eigenvectors that C_1 and C_2 share."""
 
     variances: Floats
@@ -50,8 +50,8 @@ class Spectrum:
     energy: Floats
     """(J,): the squared component of d"""
 
-    def __add__(self, other: Self) -> "Spectrum":
-        return Spectrum(
+    def __add__(self, other: Self) -> "SharedEigenbasis":
+        return SharedEigenbasis(
             np.hstack([self.variances, other.variances]),
             np.hstack([self.count, other.count]),
             np.hstack([self.energy, other.energy]),
@@ -70,7 +70,7 @@ class Matrices:
 
 @dataclass(frozen=True)
 class Pair:
-    spectrum: Spectrum
+    spectrum: SharedEigenbasis
     matrices: Matrices | None = None
 
     def subspaces(self) -> Iterator[Subspaces]:
@@ -82,7 +82,7 @@ class Pair:
             yield Subspaces(np.ones(1), np.ones(1), self.matrices.C[:, None], self.matrices.d[None])
 
 
-_NOTHING = Spectrum(np.empty((2, 0)), np.empty(0), np.empty(0))
+_NOTHING = SharedEigenbasis(np.empty((2, 0)), np.empty(0), np.empty(0))
 
 
 def order(model: Model) -> int:
@@ -123,13 +123,15 @@ def _reach(model: GaussianMixture) -> float:
     return math.ceil(math.log(_NEGLIGIBLE_CORRELATION, rho)) if rho < 1 else math.inf
 
 
-def _of_diagonals(model: GaussianMixture, d: Floats) -> Spectrum:
+def _of_diagonals(model: GaussianMixture, d: Floats) -> SharedEigenbasis:
     k = min(_leading(model) + 1, model.p)
     variances = np.stack([replace(c, p=k).variances() for c in model.covariances])
     variances, group = np.unique(variances, axis=1, return_inverse=True)
     count = np.append(np.ones(k - 1), model.p - k + 1)
     energy = np.append(d[: k - 1] ** 2, d[k - 1 :] @ d[k - 1 :])
-    return Spectrum(variances, *(np.bincount(group, x).astype(float) for x in (count, energy)))
+    return SharedEigenbasis(
+        variances, *(np.bincount(group, x).astype(float) for x in (count, energy))
+    )
 
 
 def _of_matrices(C: Floats, d: Floats) -> Pair:
@@ -141,7 +143,7 @@ def _of_matrices(C: Floats, d: Floats) -> Pair:
     images -= basis * variances[:, None]
     if (np.linalg.norm(images, axis=(1, 2)) > _COMMUTING_TOLERANCE * norms).any():
         return Pair(_NOTHING, Matrices(C, d))
-    return Pair(Spectrum(np.maximum(variances, 0), np.ones(len(d)), (d @ basis) ** 2))
+    return Pair(SharedEigenbasis(np.maximum(variances, 0), np.ones(len(d)), (d @ basis) ** 2))
 
 
 def _of_stationary(model: GaussianMixture, d: Floats, size: int) -> Pair:
@@ -159,7 +161,9 @@ def _of_stationary(model: GaussianMixture, d: Floats, size: int) -> Pair:
     symbol = scale * (1 - rho**2) / (1 - 2 * rho * np.cos(angle) + rho**2)
     products = _lagged_products(d, len(lags)) - _lagged_products(d_ends, len(lags))
     energy = 2 * np.cos(np.outer(angle, lags)) @ products - products[0]
-    between = Spectrum(symbol, np.full(len(lags), model.p - size) / len(lags), energy / len(lags))
+    between = SharedEigenbasis(
+        symbol, np.full(len(lags), model.p - size) / len(lags), energy / len(lags)
+    )
     return Pair(ends.spectrum + between, ends.matrices)
 
 
@@ -178,6 +182,6 @@ def _of_rows(model: Empirical) -> Pair:
     d = second.mean(axis=0) - first.mean(axis=0)
     noise = model.noise_variance
     return Pair(
-        Spectrum(np.full((2, 1), noise), np.array([model.p - size], float), np.zeros(1)),
+        SharedEigenbasis(np.full((2, 1), noise), np.array([model.p - size], float), np.zeros(1)),
         Matrices(model.scale**2 * C + noise * np.eye(size), model.scale * d),
     )

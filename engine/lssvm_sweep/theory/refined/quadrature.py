@@ -13,8 +13,8 @@ import numpy as np
 
 from lssvm_sweep.arrays import Array, Floats
 from lssvm_sweep.kernels import Kernel
-from lssvm_sweep.theory.refined.moments import KernelMoments
-from lssvm_sweep.theory.refined.pair import Spectrum
+from lssvm_sweep.theory.refined.kernel_moments import KernelMoments
+from lssvm_sweep.theory.refined.pair import SharedEigenbasis
 
 _NODES = (48, 64, 96, 128, 192, 256, 384, 512)
 _MAX_TERMS = 2**24
@@ -65,7 +65,7 @@ def _log1p(z: Array) -> Array:
 
 
 def quadrature_moments(
-    spectrum: Spectrum, p: int, kernels: Sequence[Kernel], tau: float, tail: float
+    spectrum: SharedEigenbasis, p: int, kernels: Sequence[Kernel], tau: float, tail: float
 ) -> KernelMoments:
     """`tail` sets the grids, so two values of it show whether they are good enough."""
     C, count, energy = spectrum.variances / p, spectrum.count, spectrum.energy / p

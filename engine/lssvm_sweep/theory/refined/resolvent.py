@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.traces import Traces
-from lssvm_sweep.theory.refined.pair import Matrices, Pair, Spectrum
+from lssvm_sweep.theory.refined.pair import Matrices, Pair, SharedEigenbasis
 
 _STEP = 0.2
 """Between the values of log(x_1 / x_2) at which x_1 C_1 + x_2 C_2 is diagonalised."""
@@ -70,7 +70,7 @@ def _inverse(values: Floats) -> Floats:
     return 1 / np.where(values > 0, values, np.nan)
 
 
-def _shared_sums(spectrum: Spectrum, x: Floats) -> Floats:
+def _shared_sums(spectrum: SharedEigenbasis, x: Floats) -> Floats:
     """(cell, 3, 3): tr A B, with B in (Q, Q C_1 Q, Q C_2 Q) and then A in (C_1, C_2, d d')."""
     l1, l2 = spectrum.variances
     q = _inverse(1 + x[:, :1] * l1 + x[:, 1:] * l2)
@@ -83,8 +83,12 @@ def _diagonalise(matrices: Matrices, node: int) -> tuple[Floats, Floats]:
     w = expit(_STEP * node)
     eigenvalues, basis = np.linalg.eigh(w * matrices.C[0] + (1 - w) * matrices.C[1])
     eigenvalues = np.maximum(eigenvalues, 0)
-    gap = (basis * ((matrices.C[0] - matrices.C[1]) @ basis)).sum(axis=0)
-    diagonals = [eigenvalues + (1 - w) * gap, eigenvalues - w * gap, (matrices.d @ basis) ** 2]
+    contrast = (basis * ((matrices.C[0] - matrices.C[1]) @ basis)).sum(axis=0)
+    diagonals = [
+        eigenvalues + (1 - w) * contrast,
+        eigenvalues - w * contrast,
+        (matrices.d @ basis) ** 2,
+    ]
     return eigenvalues, np.stack(diagonals, axis=1)
 
 
@@ -99,7 +103,7 @@ def _lagrange(nodes: Floats, w: Floats) -> tuple[Floats, Floats]:
     values, slopes = np.ones((len(w), len(nodes))), np.zeros((len(w), len(nodes)))
     for node in nodes:
         others = nodes != node
-        gaps = nodes[others] - node
-        slopes[:, others] = (slopes[:, others] * (w - node) + values[:, others]) / gaps
-        values[:, others] *= (w - node) / gaps
+        spacings = nodes[others] - node
+        slopes[:, others] = (slopes[:, others] * (w - node) + values[:, others]) / spacings
+        values[:, others] *= (w - node) / spacings
     return values, slopes

@@ -11,7 +11,7 @@ import numpy as np
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.kernels import Kernel
-from lssvm_sweep.theory.refined.moments import CLASSES, KernelMoments
+from lssvm_sweep.theory.refined.kernel_moments import CLASSES, KernelMoments
 from lssvm_sweep.theory.refined.shape import histogram
 
 MIN_ROWS = 4

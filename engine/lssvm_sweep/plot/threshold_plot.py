@@ -7,18 +7,18 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lssvm_sweep.analysis.decisions import Rule, Threshold, Weights
+from lssvm_sweep.analysis.decision_rules import Rule, Threshold, Weights
 from lssvm_sweep.analysis.error_rates import error_curve, error_rate, optimal_h
 from lssvm_sweep.analysis.estimates import half_width
 from lssvm_sweep.analysis.scores import kept_trials
 from lssvm_sweep.analysis.theories import Theory
-from lssvm_sweep.plot import marks
+from lssvm_sweep.plot import styles
+from lssvm_sweep.plot.canvas import Canvas, leave_blank
+from lssvm_sweep.plot.cell_view import CellView
 from lssvm_sweep.plot.cells import lssvm_only, opened, select, unfolded
-from lssvm_sweep.plot.decisions import CellView
 from lssvm_sweep.plot.facets import Request, arrange
 from lssvm_sweep.plot.notation import THEORY_NAMES, error_label
 from lssvm_sweep.plot.scales import in_per_cent
-from lssvm_sweep.plot.sheet import Sheet, leave_blank
 
 _STEPS = 121
 _STEPS_PER_MARK = 4
@@ -42,30 +42,30 @@ def threshold(
     Rule.checked("optimal", weights, theory)
     request, ds = Request(row, col, col_wrap, ax), lssvm_only(opened(ds))
     kept_trials(ds)
-    sheet = Sheet(facets := arrange(unfolded(ds, request.roles), (), request), widths=(3.9,))
-    for where, (panel,) in zip(facets.panels, sheet.blocks, strict=True):
+    canvas = Canvas(facets := arrange(unfolded(ds, request.roles), (), request), widths=(3.9,))
+    for where, (panel,) in zip(facets.panels, canvas.blocks, strict=True):
         whole = select(facets.ds, where)
         if (cell := CellView.of(whole)) is None:
-            sheet.title(panel, sheet.heading(where))
+            canvas.title(panel, canvas.heading(where))
             leave_blank(panel)
             continue
-        _draw(sheet, panel, cell, weights)
-        cell.mark_thresholds(sheet, panel, optimal_h(cell.ds, weights, theory).item(), theory)
-        sheet.title(panel, sheet.heading(where), _quotes(whole, weights, theory))
-    return sheet.finish(predicts_error=True)
+        _draw(canvas, panel, cell, weights)
+        cell.mark_thresholds(canvas, panel, optimal_h(cell.ds, weights, theory).item(), theory)
+        canvas.title(panel, canvas.heading(where), _quotes(whole, weights, theory))
+    return canvas.finish(predicts_error=True)
 
 
-def _draw(sheet: Sheet, ax: Axes, cell: CellView, weights: Weights) -> None:
+def _draw(canvas: Canvas, ax: Axes, cell: CellView, weights: Weights) -> None:
     h = xr.DataArray(np.linspace(cell.ruler.low, cell.ruler.high, _STEPS), dims="threshold")
     curves = {theory: error_curve(cell.ds, h, weights, theory) for theory in THEORY_NAMES}
     marked = curves["asymptotic"].isel(threshold=slice(2, None, _STEPS_PER_MARK))
     interval = half_width(marked["se"].values, marked["trials"].values)
-    ax.errorbar(cell.ruler(marked["h"].values), marked["simulated"], interval, **marks.points(0))
-    sheet.legend["simulation"] = marks.key(**marks.points(0))
+    ax.errorbar(cell.ruler(marked["h"].values), marked["simulated"], interval, **styles.points(0))
+    canvas.legend["simulation"] = styles.key(**styles.points(0))
     for theory, curve in curves.items():
         if curve["theory"].notnull().any():
-            ax.plot(cell.ruler(h.values), curve["theory"], color="black", **marks.LINES[theory])
-            sheet.legend[THEORY_NAMES[theory]] = marks.key(**marks.LINES[theory])
+            ax.plot(cell.ruler(h.values), curve["theory"], color="black", **styles.LINES[theory])
+            canvas.legend[THEORY_NAMES[theory]] = styles.key(**styles.LINES[theory])
     ax.set_ylim(bottom=0)
     ax.set_ylabel(error_label(weights))
     in_per_cent(ax.yaxis)

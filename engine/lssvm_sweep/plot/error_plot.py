@@ -6,17 +6,16 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lssvm_sweep.analysis.decisions import Threshold, Weights
+from lssvm_sweep.analysis.decision_rules import Threshold, Weights
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.errors import InputError
+from lssvm_sweep.plot.canvas import Canvas, leave_blank
 from lssvm_sweep.plot.cells import having, levels, numeric_axes, opened, present, unfolded
-from lssvm_sweep.plot.curves import draw_curves
-from lssvm_sweep.plot.dots import draw_dots, row_labels
+from lssvm_sweep.plot.error_panels import draw_by_name, draw_curves, row_labels
 from lssvm_sweep.plot.facets import Facets, Request, arrange, varying
-from lssvm_sweep.plot.marks import MAX_SERIES
 from lssvm_sweep.plot.notation import LEARNERS, Level, error_label, printed_width, threshold_text
 from lssvm_sweep.plot.series import Series, error_tables, split
-from lssvm_sweep.plot.sheet import Sheet, leave_blank
+from lssvm_sweep.plot.styles import MAX_SERIES
 
 MAX_ROWS = 60
 """Of kernels and classifiers, where x is their names."""
@@ -73,25 +72,25 @@ def error(
         )
     has_gaps = any(s.x and theory in s.predicted for panel in panels for s in panel)
     if by_name:
-        sheet = _sheet_of_rows(facets, x_levels, len(labels), has_gaps)
+        canvas = _sheet_of_rows(facets, x_levels, len(labels), has_gaps)
     else:
-        sheet = Sheet(facets, heights=(2.5, 1.0) if has_gaps else (2.8,))
+        canvas = Canvas(facets, heights=(2.5, 1.0) if has_gaps else (2.8,))
 
     label = error_label(weights) + threshold_text(threshold)
-    for where, block, panel in zip(facets.panels, sheet.blocks, panels, strict=True):
+    for where, block, panel in zip(facets.panels, canvas.blocks, panels, strict=True):
         styled: dict[Series, int] = {series: labels.index(series.label) for series in panel}
-        sheet.title(block[0], sheet.heading(where))
+        canvas.title(block[0], canvas.heading(where))
         if not panel:
             for blank in block:
                 leave_blank(blank)
         elif by_name:
-            draw_dots(sheet, block, styled, x_levels, theory)
+            draw_by_name(canvas, block, styled, x_levels, theory)
             block[0].set_xlabel(label)
         else:
-            draw_curves(sheet, block, styled, x, x_levels, theory)
+            draw_curves(canvas, block, styled, x, x_levels, theory)
             block[0].set_ylabel(label)
-    sheet.share("x" if by_name else "y", [bool(panel) for panel in panels])
-    return sheet.finish(predicts_error="kernel" in tables)
+    canvas.share("x" if by_name else "y", [bool(panel) for panel in panels])
+    return canvas.finish(predicts_error="kernel" in tables)
 
 
 def _default_x(ds: xr.Dataset, taken: Sequence[str | None]) -> str:
@@ -124,10 +123,10 @@ def _series_axes(
     return [*by, hue] if hue else by
 
 
-def _sheet_of_rows(facets: Facets, rows: Sequence[Level], series: int, has_gaps: bool) -> Sheet:
+def _sheet_of_rows(facets: Facets, rows: Sequence[Level], series: int, has_gaps: bool) -> Canvas:
     """As wide as the names are long, and as tall as they are many."""
     labels = row_labels(rows)
     names = 0.075 * max(map(printed_width, labels))
     pitch = max(0.09 * series, 0.16 * max(label.count("\n") + 1 for label in labels)) + 0.06
     widths = (3.0, 1.5) if has_gaps else (3.6,)
-    return Sheet(facets, widths, (1.0 + pitch * len(rows),), margin=names)
+    return Canvas(facets, widths, (1.0 + pitch * len(rows),), margin=names)

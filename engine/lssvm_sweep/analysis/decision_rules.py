@@ -11,9 +11,9 @@ from lssvm_sweep.analysis.scores import kept_trials, share_above
 from lssvm_sweep.analysis.selections import check_choice, variable
 from lssvm_sweep.analysis.streaming import Variables
 from lssvm_sweep.analysis.theories import Theory, check_theory, prediction
-from lssvm_sweep.analysis.thresholds import best_cut, total_error
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
+from lssvm_sweep.theory.asymptotic import gaussian_error
 from lssvm_sweep.trials.block import DONE
 
 Threshold = Literal["offset", "optimal"] | float | Sequence[float] | Floats
@@ -137,3 +137,31 @@ def _both_classes(ds: xr.Dataset) -> xr.Dataset:
             "compare gives the LS-SVM's error class by class"
         )
     return ds if ds["cls"].values[0] == 1 else ds.sel(cls=[1, 2])
+
+
+def total_error(h_mean: Floats, var: Floats, weight: Floats, cut: Floats) -> Floats:
+    """(..., cls) three times and (...) give (...): the error when h > cut predicts class 2."""
+    with np.errstate(over="ignore"):
+        return (weight * gaussian_error(h_mean - cut[..., None], var)).sum(-1)
+
+
+def best_cut(h_mean: Floats, var: Floats, weight: Floats) -> Floats:
+    """(..., cls) three times give (...): the value of h with the least `total_error`.
+
+    It is infinite where always naming one class is best, and NaN where a variance is 0.
+    """
+    h_mean, var, weight = np.broadcast_arrays(h_mean, np.where(var > 0, var, np.nan), weight)
+    sd1 = np.sqrt(var[..., 0])
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        # The weighted densities cross where u^2 - r (u - d)^2 = odds, in class 1's standard units.
+        d = (h_mean[..., 1] - h_mean[..., 0]) / sd1
+        r = var[..., 0] / var[..., 1]
+        odds = 2 * np.log(weight[..., 0] / weight[..., 1]) - np.log(r)
+        # The roots in the form that survives equal variances, where one goes to infinity.
+        q = -(r * d + np.copysign(np.sqrt(r * d**2 + (1 - r) * odds), d))
+        roots = h_mean[..., 0] + sd1 * np.stack([-(r * d**2 + odds) / q, q / (1 - r)])
+    infinity = np.full(d.shape, np.inf)
+    cuts = np.stack([infinity, -infinity, *roots])
+    errors = total_error(h_mean, var, weight, cuts)
+    best = np.where(np.isnan(errors), np.inf, errors).argmin(0, keepdims=True)
+    return np.where(np.isnan(errors[0]), np.nan, np.take_along_axis(cuts, best, 0)[0])

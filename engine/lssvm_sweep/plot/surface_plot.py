@@ -9,13 +9,14 @@ from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from lssvm_sweep.analysis.comparison import compare
-from lssvm_sweep.analysis.decisions import Rule, Threshold, Weights
+from lssvm_sweep.analysis.decision_rules import Rule, Threshold, Weights
 from lssvm_sweep.analysis.estimates import half_width
 from lssvm_sweep.analysis.selections import check_choice
 from lssvm_sweep.analysis.theories import QUANTITIES, Theory
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.plot import cells, marks
+from lssvm_sweep.plot import cells, styles
+from lssvm_sweep.plot.canvas import SMALL, Canvas
 from lssvm_sweep.plot.facets import Request, arrange
 from lssvm_sweep.plot.notation import (
     GAP_LABELS,
@@ -27,7 +28,6 @@ from lssvm_sweep.plot.notation import (
 )
 from lssvm_sweep.plot.scales import in_per_cent, tick_evenly
 from lssvm_sweep.plot.series import error_tables
-from lssvm_sweep.plot.sheet import SMALL, Sheet
 
 _VALUE_LABELS = {"h_mean": "mean of $g - (c_2 - c_1)$", "var": "variance of $g$"}
 _SIGNS = {"+": "simulation above theory", "_": "simulation below theory"}
@@ -82,8 +82,8 @@ def surface(
     gap_norm = CenteredNorm(halfrange=widest or 1)
 
     grid = {name: cells.levels(facets.ds, name) for name in (y, x)}
-    sheet = Sheet(facets, (2.1,) * len(titles), (2.6,), margin=2.2)
-    for where, block in zip(facets.panels, sheet.blocks, strict=True):
+    canvas = Canvas(facets, (2.1,) * len(titles), (2.6,), margin=2.2)
+    for where, block in zip(facets.panels, canvas.blocks, strict=True):
         part = cells.select(table, where)
         for (name, title), ax in zip(titles.items(), block, strict=True):
             colours = {"cmap": "RdBu_r", "norm": gap_norm} if name == "gap" else {"norm": norm}
@@ -91,11 +91,11 @@ def surface(
             ax.text(0.5, 1.03, title, transform=ax.transAxes, ha="center", fontsize=SMALL)
             ax.tick_params(labelleft=ax is block[0])
         block[0].set_ylabel(axis_label(y))
-        _mark_signs(sheet, block[-1], _pivot(part, "gap", grid), _pivot(part, "interval", grid))
+        _mark_signs(canvas, block[-1], _pivot(part, "gap", grid), _pivot(part, "interval", grid))
         _add_colour_bar(block[-2], label, quantity)
         _add_colour_bar(block[-1], GAP_LABELS[quantity], quantity)
-        block[0].set_title(sheet.heading(where), loc="left", pad=20, fontsize=SMALL + 0.5)
-    return sheet.finish(predicts_error=quantity == "error")
+        block[0].set_title(canvas.heading(where), loc="left", pad=20, fontsize=SMALL + 0.5)
+    return canvas.finish(predicts_error=quantity == "error")
 
 
 def _two_axes(
@@ -130,7 +130,7 @@ def _pivot(table: xr.Dataset, name: str, grid: Mapping[str, Sequence[Level]]) ->
 
 
 def _draw_map(
-    ax: Axes, values: Floats, grid: Mapping[str, Sequence[Level]], colours: marks.Style
+    ax: Axes, values: Floats, grid: Mapping[str, Sequence[Level]], colours: styles.Style
 ) -> None:
     (_, y_levels), (x, x_levels) = grid.items()
     ax.patch.set(hatch="xx", edgecolor="0.7")
@@ -140,7 +140,7 @@ def _draw_map(
     ax.set_xlabel(axis_label(x))
 
 
-def _mark_signs(sheet: Sheet, ax: Axes, gap: Floats, interval: Floats) -> None:
+def _mark_signs(canvas: Canvas, ax: Axes, gap: Floats, interval: Floats) -> None:
     """In grey, the two ends of the colour scale look alike."""
     if max(gap.shape) > _MOST_SIGNS:
         return
@@ -151,7 +151,7 @@ def _mark_signs(sheet: Sheet, ax: Axes, gap: Floats, interval: Floats) -> None:
             inks = np.where(dark[beyond], "white", "black").tolist()
             size = min(6, 80 / max(gap.shape)) ** 2
             ax.scatter(columns, rows, size, inks, marker=marker, linewidths=0.9)
-            sheet.legend[f"{meaning} (95%)"] = marks.key(marker=marker, linestyle="none")
+            canvas.legend[f"{meaning} (95%)"] = styles.key(marker=marker, linestyle="none")
 
 
 def _add_colour_bar(ax: Axes, label: str, quantity: str) -> None:

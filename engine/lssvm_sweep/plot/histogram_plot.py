@@ -8,16 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
-from lssvm_sweep.analysis.decisions import Rule, Weights
+from lssvm_sweep.analysis.decision_rules import Rule, Weights
 from lssvm_sweep.analysis.error_rates import optimal_h
 from lssvm_sweep.analysis.scores import kept_trials
 from lssvm_sweep.analysis.theories import Theory
-from lssvm_sweep.plot import marks
+from lssvm_sweep.plot import styles
+from lssvm_sweep.plot.canvas import Canvas, leave_blank
+from lssvm_sweep.plot.cell_view import CellView
 from lssvm_sweep.plot.cells import lssvm_only, opened, select, unfolded
-from lssvm_sweep.plot.decisions import CellView
 from lssvm_sweep.plot.facets import Request, arrange
 from lssvm_sweep.plot.notation import THEORY_NAMES
-from lssvm_sweep.plot.sheet import Sheet, leave_blank
 
 _HEADROOM = 1.6
 """A density may be this many times as tall as the histogram before it is cut off."""
@@ -41,19 +41,19 @@ def histogram(
     Rule.checked("optimal", weights, theory)
     request, ds = Request(row, col, col_wrap, ax), lssvm_only(opened(ds))
     kept_trials(ds)
-    sheet = Sheet(facets := arrange(unfolded(ds, request.roles), (), request))
-    for where, (panel,) in zip(facets.panels, sheet.blocks, strict=True):
-        sheet.title(panel, sheet.heading(where))
+    canvas = Canvas(facets := arrange(unfolded(ds, request.roles), (), request))
+    for where, (panel,) in zip(facets.panels, canvas.blocks, strict=True):
+        canvas.title(panel, canvas.heading(where))
         if (cell := CellView.of(select(facets.ds, where))) is None:
             leave_blank(panel)
             continue
-        _draw(sheet, panel, cell)
+        _draw(canvas, panel, cell)
         optimal = optimal_h(cell.ds, weights, theory).item() if len(cell.h) == 2 else math.nan
-        cell.mark_thresholds(sheet, panel, optimal, theory)
-    return sheet.finish(predicts_error=False)
+        cell.mark_thresholds(canvas, panel, optimal, theory)
+    return canvas.finish(predicts_error=False)
 
 
-def _draw(sheet: Sheet, ax: Axes, cell: CellView) -> None:
+def _draw(canvas: Canvas, ax: Axes, cell: CellView) -> None:
     ruler = cell.ruler
     bins = int(np.clip(3 * min(map(len, cell.h.values())) ** (1 / 3), 20, 80))
     edges = np.linspace(ruler.low, ruler.high, bins + 1)
@@ -62,12 +62,12 @@ def _draw(sheet: Sheet, ax: Axes, cell: CellView) -> None:
         # Of all the class's scores, not only of those in sight.
         density = np.histogram(h, edges)[0] / (len(h) * np.diff(edges) / ruler.unit)
         tallest = max(tallest, density.max())
-        sheet.legend[f"class {a}, simulated"] = ax.stairs(
+        canvas.legend[f"class {a}, simulated"] = ax.stairs(
             density,
             ruler(edges),
             fill=True,
-            facecolor=to_rgba(marks.colour(a - 1), 0.4 if a == 1 else 0.1),
-            edgecolor=to_rgba(marks.colour(a - 1), 0.7),
+            facecolor=to_rgba(styles.colour(a - 1), 0.4 if a == 1 else 0.1),
+            edgecolor=to_rgba(styles.colour(a - 1), 0.7),
             linewidth=0.6,
             hatch=None if a == 1 else "////",
         )
@@ -76,12 +76,12 @@ def _draw(sheet: Sheet, ax: Axes, cell: CellView) -> None:
     for (theory, _), (mean, sd) in cell.gaussians.items():
         z = np.linspace(-4.5, 4.5, 181)
         density = np.exp(-(z**2) / 2) / (math.sqrt(2 * math.pi) * sd / ruler.unit)
-        ax.plot(ruler(mean + sd * z), density, color="black", **marks.LINES[theory])
-        sheet.legend[THEORY_NAMES[theory]] = marks.key(**marks.LINES[theory])
+        ax.plot(ruler(mean + sd * z), density, color="black", **styles.LINES[theory])
+        canvas.legend[THEORY_NAMES[theory]] = styles.key(**styles.LINES[theory])
         top = max(top, min(density.max(), _HEADROOM * tallest))
         if not ruler.holds(mean) or not 0.05 < density.max() / tallest < 20:
             out_of_sight.add(f"the {THEORY_NAMES[theory]} is off this scale")
-    sheet.title(ax, ax.get_title(), *sorted(out_of_sight))
+    canvas.title(ax, ax.get_title(), *sorted(out_of_sight))
     ax.set_ylim(0, 1.06 * top)
     ax.set_ylabel("density")
     ruler.label(ax, "decision function", r"g(\mathbf{x})")

@@ -1,8 +1,8 @@
-"""Results of the analysis as rows, one for each cell, and those rows as CSV."""
+"""Results as rows, and rows as aligned columns or as CSV."""
 
 import csv
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 import numpy as np
@@ -37,3 +37,17 @@ def _csv_field(value: Any) -> Any:
     if isinstance(value, str):  # A spreadsheet would run text that starts like a formula.
         return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
     return "" if math.isnan(value) else value
+
+
+_TEXT = ("kernel", "classifier")
+
+
+def print_columns(columns: Mapping[str, Sequence[str]]) -> None:
+    """Labels go to the left, and numbers to the right."""
+    padded = []
+    for heading, entries in columns.items():
+        width = max(map(len, [heading, *entries]))
+        align = str.ljust if heading in _TEXT else str.rjust
+        padded.append([align(text, width) for text in (heading, "-" * width, *entries)])
+    for row in zip(*padded, strict=True):
+        print("  ".join(row).rstrip())

@@ -12,7 +12,7 @@ MAX_LAYERS = 16
 
 NonNegative = Annotated[Finite, Field(ge=0)]
 Share = Annotated[Finite, Field(ge=0, lt=1)]
-Limit = Annotated[Count, Field(le=10**6)]
+IterationLimit = Annotated[Count, Field(le=10**6)]
 """A number of iterations, units, samples or the like."""
 Switch = Annotated[StrictBool, BeforeValidator(lambda on: bool(on) if type(on) is np.bool_ else on)]
 
@@ -89,6 +89,8 @@ def _priors(value: object) -> object:
     )
 
 
-Layers = Annotated[tuple[Limit, ...], BeforeValidator(_layers)]
+Layers = Annotated[tuple[IterationLimit, ...], BeforeValidator(_layers)]
 Priors = Annotated[tuple[float, ...], BeforeValidator(_priors)]
-BatchSize = Annotated[Limit | None, BeforeValidator(lambda size: None if size == "auto" else size)]
+BatchSize = Annotated[
+    IterationLimit | None, BeforeValidator(lambda size: None if size == "auto" else size)
+]

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from lssvm_sweep.analysis.thresholds import best_cut, total_error
+from lssvm_sweep.analysis.decision_rules import best_cut, total_error
 
 EVEN = np.array([0.5, 0.5])
 

@@ -33,7 +33,7 @@ class Plot(Figure):
         return image.getvalue()
 
 
-class Sheet:
+class Canvas:
     """Each panel is a block of Axes, `widths` and `heights` inches in size, labels included.
 
     `margin` is more width for each panel, where its labels are long.

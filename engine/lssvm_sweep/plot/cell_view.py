@@ -11,11 +11,11 @@ from lssvm_sweep.analysis.scores import kept_trials
 from lssvm_sweep.analysis.selections import load
 from lssvm_sweep.analysis.theories import Theory, prediction
 from lssvm_sweep.arrays import Floats
-from lssvm_sweep.plot import marks
+from lssvm_sweep.plot import styles
+from lssvm_sweep.plot.canvas import Canvas
 from lssvm_sweep.plot.cells import is_empty
 from lssvm_sweep.plot.notation import THEORY_NAMES
 from lssvm_sweep.plot.scales import Ruler
-from lssvm_sweep.plot.sheet import Sheet
 from lssvm_sweep.trials.block import DONE
 
 MAX_SCORES = 10**6
@@ -72,7 +72,7 @@ class CellView:
         ruler = Ruler.spanning(low - margin, high + margin, cell["offset"].item())
         return cls(cell, h, gaussians, ruler)
 
-    def mark_thresholds(self, sheet: Sheet, ax: Axes, optimal: float, theory: Theory) -> None:
+    def mark_thresholds(self, canvas: Canvas, ax: Axes, optimal: float, theory: Theory) -> None:
         """Those that lie on the axis. `optimal` is a value of h."""
         thresholds = {
             "$g = c_2 - c_1$": (0.0, ":"),
@@ -82,6 +82,6 @@ class CellView:
             thresholds["$g = 0$"] = (-self.ruler.offset, "-")
         for label, (h, line) in thresholds.items():
             if self.ruler.holds(h):
-                style: marks.Style = {"color": "0.35", "linestyle": line, "linewidth": 1.0}
+                style: styles.Style = {"color": "0.35", "linestyle": line, "linewidth": 1.0}
                 ax.axvline(float(self.ruler(h)), **style)
-                sheet.legend[label] = marks.key(**style)
+                canvas.legend[label] = styles.key(**style)

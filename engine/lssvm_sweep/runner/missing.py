@@ -26,7 +26,7 @@ def stages(study: Study, point: Point) -> Iterator[range]:
         start, stop = stop, 2 * stop
 
 
-def gaps(
+def missing_blocks(
     study: Study, store: Reader | None, point: Point, trials: range
 ) -> tuple[list[Block], int]:
     """One block for each stretch of `trials` that lacks the same cells; and the failures met."""

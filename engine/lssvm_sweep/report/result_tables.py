@@ -5,11 +5,11 @@ import math
 import xarray as xr
 
 from lssvm_sweep.analysis.convergence import limit_uncertainty
-from lssvm_sweep.analysis.numerals import TYPESET
+from lssvm_sweep.analysis.number_format import TYPESET
 from lssvm_sweep.analysis.theories import QUANTITIES
 from lssvm_sweep.plot.notation import THEORY_NAMES
 from lssvm_sweep.report.findings import Findings
-from lssvm_sweep.report.tables import Columns, Row, Table, tabulate
+from lssvm_sweep.report.text_tables import Columns, TableRow, TextTable, tabulate
 
 QUANTITY_NAMES = dict(zip(QUANTITIES, ("mean", "variance", "error"), strict=True))
 
@@ -22,20 +22,20 @@ _STATISTICS = {
 _TOTAL = "In per cent, with classes weighted by their shares, ± one standard error over trials."
 
 
-def tables(found: Findings) -> list[Table]:
+def tables(found: Findings) -> list[TextTable]:
     made = [_limits(found), _lssvm(found), _classifiers(found), _gaps(found), _statistics(found)]
     return [table for table in made if table is not None]
 
 
-def _error(row: Row) -> str:
+def _error(row: TableRow) -> str:
     return TYPESET.estimate(100 * row["simulated"], 100 * row["se"])
 
 
-def _trials(row: Row) -> str:
+def _trials(row: TableRow) -> str:
     return f"{row['trials']:,}"
 
 
-def _lssvm(found: Findings) -> Table | None:
+def _lssvm(found: Findings) -> TextTable | None:
     if (errors := found.errors.get("kernel")) is None:
         return None
     columns: Columns = {
@@ -49,7 +49,7 @@ def _lssvm(found: Findings) -> Table | None:
     return tabulate("Error rates of the LS-SVM", note, errors, shown, columns)
 
 
-def _classifiers(found: Findings) -> Table | None:
+def _classifiers(found: Findings) -> TextTable | None:
     if (errors := found.errors.get("classifier")) is None:
         return None
     columns = {"simulated": _error, "trials": _trials}
@@ -59,7 +59,7 @@ def _classifiers(found: Findings) -> Table | None:
     return tabulate("Error rates of the classifiers", _TOTAL, errors, errors["trials"] > 0, columns)
 
 
-def _gaps(found: Findings) -> Table | None:
+def _gaps(found: Findings) -> TextTable | None:
     if not found.gaps:
         return None
     gaps = found.gaps[found.theory]
@@ -71,7 +71,7 @@ def _gaps(found: Findings) -> Table | None:
         }
     )
 
-    def gap(row: Row, quantity: str, scale: float, form: str) -> str:
+    def gap(row: TableRow, quantity: str, scale: float, form: str) -> str:
         return TYPESET.estimate(
             scale * row[f"gap {quantity}"], scale * row[f"gap_se {quantity}"], form
         )
@@ -91,11 +91,11 @@ def _gaps(found: Findings) -> Table | None:
     )
 
 
-def _limits(found: Findings) -> Table | None:
+def _limits(found: Findings) -> TextTable | None:
     if (fits := found.limits) is None:
         return None
 
-    def rate(row: Row) -> str:
+    def rate(row: TableRow) -> str:
         if math.isnan(row["rate"]):
             return "not identifiable"
         best, low, high = (TYPESET.number(row[name]) for name in ("rate", "rate_low", "rate_high"))
@@ -123,7 +123,7 @@ def _limits(found: Findings) -> Table | None:
     )
 
 
-def _statistics(found: Findings) -> Table | None:
+def _statistics(found: Findings) -> TextTable | None:
     ds = found.ds.reset_coords("tau")
     names = [name for name in _STATISTICS if name in ds]
 

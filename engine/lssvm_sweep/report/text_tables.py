@@ -15,12 +15,12 @@ MAX_ROWS = 200
 _MOST_LETTERS = 300
 _MOST_LEVELS = 4
 
-Row = Mapping[str, Any]
-Columns = Mapping[str, Callable[[Row], str]]
+TableRow = Mapping[str, Any]
+Columns = Mapping[str, Callable[[TableRow], str]]
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     note: str
     headings: Sequence[str]
@@ -31,7 +31,7 @@ class Table:
 
 def tabulate(
     title: str, note: str, values: xr.Dataset, shown: xr.DataArray, columns: Columns
-) -> Table | None:
+) -> TextTable | None:
     """A row for each place where `shown` is true, or an even sample of them; None for no row."""
     dims = [str(dim) for dim in shown.dims]
     found = np.flatnonzero(shown.values)
@@ -51,7 +51,7 @@ def tabulate(
         f"At {described(fixed)}." if fixed else "",
         f"These are {len(rows)} of {len(found):,} rows." if len(rows) < len(found) else "",
     )
-    return Table(
+    return TextTable(
         title,
         " ".join(filter(None, notes)),
         [*map(symbol, varying), *columns],

@@ -20,7 +20,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Census:
+class TrialCounts:
     """Counts of trial results, one for each trial of each cell, by n."""
 
     wanted: Counter[int] = field(default_factory=Counter)
@@ -29,22 +29,22 @@ class Census:
     failures: list[Failure] = field(default_factory=list)
 
 
-def census(store: Reader) -> Census:
-    counts = Census()
+def count_trials(store: Reader) -> TrialCounts:
+    counts = TrialCounts()
     for table in tables(store.layout.grid) if store.arrays else ():
         _count(store, table, counts)
     return counts
 
 
-def _count(store: Reader, table: Table, counts: Census) -> None:
+def _count(store: Reader, table: Table, counts: TrialCounts) -> None:
     grid, status = store.layout.grid, store.arrays[table.status]
     done, failed = np.zeros((2, *status.shape[:-1]), int)
     stored = set(store.location.keys(table.status))
     for key, region in chunks.chunks_of(status):
         if key in stored:
-            marks = status[region]
-            done[region[:-1]] += (marks == DONE).sum(axis=-1)
-            failed[region[:-1]] += (marks == FAILED).sum(axis=-1)
+            codes = status[region]
+            done[region[:-1]] += (codes == DONE).sum(axis=-1)
+            failed[region[:-1]] += (codes == FAILED).sum(axis=-1)
 
     # Read after the status, as they are written before it.
     wanted, reasons = store.arrays[table.wanted][...], store.arrays[table.reason][...]

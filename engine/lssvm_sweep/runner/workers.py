@@ -12,11 +12,11 @@ from lssvm_sweep.runner.events import Listener
 from lssvm_sweep.runner.memory import budget, require_fit
 
 
-class Crew:
+class Workers:
     def __init__(self, client: Client, listen: Listener, patience: float) -> None:
         """After `patience` seconds without a worker, it says that it is waiting."""
         self.client, self._listen, self._patience = client, listen, patience
-        self.workers: dict[str, dict[str, Any]] = {}
+        self.by_address: dict[str, dict[str, Any]] = {}
         self.threads = 0
         self._budgets: dict[str, float] = {}
         self._looked = -math.inf
@@ -25,13 +25,15 @@ class Crew:
     def refresh(self) -> bool:
         """Ask the scheduler, unless that was done just now. Returns whether it was asked."""
         now = time.monotonic()
-        if self.workers and now < self._looked + 1 + len(self.workers) / 200:
+        if self.by_address and now < self._looked + 1 + len(self.by_address) / 200:
             return False
         self._looked = now
-        self.workers = _workers(self.client)
-        self.threads = sum(worker["nthreads"] for worker in self.workers.values())
-        self._budgets = {address: budget(w["memory_limit"]) for address, w in self.workers.items()}
-        if self.workers:
+        self.by_address = _workers(self.client)
+        self.threads = sum(worker["nthreads"] for worker in self.by_address.values())
+        self._budgets = {
+            address: budget(w["memory_limit"]) for address, w in self.by_address.items()
+        }
+        if self.by_address:
             self._notice_due = now + self._patience
         elif now > self._notice_due:
             self._notice_due = now + 300
@@ -42,7 +44,7 @@ class Crew:
     def able_to_hold(self, need: int) -> list[str] | None:
         """The workers with enough memory; None if all have."""
         able = [address for address, available in self._budgets.items() if need <= available]
-        return None if len(able) == len(self.workers) else able
+        return None if len(able) == len(self.by_address) else able
 
 
 def check_workers(client: Client, what: str, need: int) -> None:

@@ -18,12 +18,12 @@ from lssvm_sweep.analysis.selections import check_choice
 from lssvm_sweep.analysis.theories import QUANTITIES, Theory, check_theory
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.plot import marks
+from lssvm_sweep.plot import styles
+from lssvm_sweep.plot.canvas import Canvas, leave_blank
 from lssvm_sweep.plot.cells import Where, is_empty, levels, lssvm_only, opened, select, unfolded
 from lssvm_sweep.plot.facets import Request, arrange
 from lssvm_sweep.plot.notation import GAP_LABELS, THEORY_NAMES
 from lssvm_sweep.plot.scales import in_per_cent
-from lssvm_sweep.plot.sheet import Sheet, leave_blank
 
 _NORMAL_95 = 1.96
 _TICK_ROOM = 0.028
@@ -59,39 +59,39 @@ def convergence(
     gaps = {name: compare(facets.ds, name) for name in THEORY_NAMES}
     fits = convergence_of(gaps[theory], facets.ds)
 
-    sheet = Sheet(facets, (3.5,) * len(quantities), (3.0,))
-    for where, block in zip(facets.panels, sheet.blocks, strict=True):
+    canvas = Canvas(facets, (3.5,) * len(quantities), (3.0,))
+    for where, block in zip(facets.panels, canvas.blocks, strict=True):
         for name, panel in zip(quantities, block, strict=True):
             at: Where = {**where, "quantity": name}
             own, fit = select(gaps[theory], at), select(fits, at)
             if is_empty(own) or own["gap"].isnull().all():
-                sheet.title(panel, sheet.heading(where))
+                canvas.title(panel, canvas.heading(where))
                 leave_blank(panel, "no finished trial, or no prediction")
                 continue
             for a in levels(own, "cls"):
                 one = {"cls": a}
-                _draw_fit(sheet, panel, select(fit, one), own["n"].min().item())
+                _draw_fit(canvas, panel, select(fit, one), own["n"].min().item())
                 for other, gap in gaps.items():
-                    _draw_gaps(sheet, panel, select(gap, {**at, **one}), other == theory)
-            sheet.title(panel, sheet.heading(where), _rates(fit))
+                    _draw_gaps(canvas, panel, select(gap, {**at, **one}), other == theory)
+            canvas.title(panel, canvas.heading(where), _rates(fit))
             _label(panel, name, np.unique(own["n"].values))
-    return sheet.finish(predicts_error="error" in quantities)
+    return canvas.finish(predicts_error="error" in quantities)
 
 
-def _draw_gaps(sheet: Sheet, ax: Axes, gaps: xr.Dataset, chosen: bool) -> None:
+def _draw_gaps(canvas: Canvas, ax: Axes, gaps: xr.Dataset, chosen: bool) -> None:
     if gaps["gap"].isnull().all():
         return
     a = gaps["cls"].item()
-    style = marks.points(a - 1)
+    style = styles.points(a - 1)
     if not chosen:
         face = "white" if a == 2 else "0.65"
         style |= {"color": "0.65", "markerfacecolor": face, "markersize": 3, "zorder": 2}
     interval = half_width(gaps["gap_se"].values, gaps["trials"].values)
     ax.errorbar(gaps["n"].values ** -0.5, gaps["gap"].values, interval, **style)
-    sheet.legend[f"class {a}, {THEORY_NAMES[gaps.attrs['theory']]}"] = marks.key(**style)
+    canvas.legend[f"class {a}, {THEORY_NAMES[gaps.attrs['theory']]}"] = styles.key(**style)
 
 
-def _draw_fit(sheet: Sheet, ax: Axes, fit: xr.Dataset, least: int) -> None:
+def _draw_fit(canvas: Canvas, ax: Axes, fit: xr.Dataset, least: int) -> None:
     if fit["limit"].isnull():
         return
     a = fit["cls"].item()
@@ -102,10 +102,10 @@ def _draw_fit(sheet: Sheet, ax: Axes, fit: xr.Dataset, least: int) -> None:
         ("fit of $a\\,n^{-r}$", power, ":"),
     ):
         if curve.notnull().any():
-            ax.plot(x, curve.values, color=marks.colour(a - 1), linestyle=line, linewidth=1)
-            sheet.legend[label] = marks.key(linestyle=line, linewidth=1)
+            ax.plot(x, curve.values, color=styles.colour(a - 1), linestyle=line, linewidth=1)
+            canvas.legend[label] = styles.key(linestyle=line, linewidth=1)
     limit, interval = fit["limit"].item(), _NORMAL_95 * limit_uncertainty(fit).item()
-    ax.errorbar(0, limit, interval, capsize=3, **marks.points(a - 1))
+    ax.errorbar(0, limit, interval, capsize=3, **styles.points(a - 1))
 
 
 def _rates(fit: xr.Dataset) -> str:
@@ -129,7 +129,7 @@ def _label(ax: Axes, quantity: str, sizes: Floats) -> None:
     ax.set_xlim(1.05 * end, -0.05 * end)
     ax.set_xlabel(r"$n$, on a scale linear in $1/\sqrt{n}$")
     ax.set_ylabel(GAP_LABELS[quantity])
-    ax.axhline(0, **marks.ZERO)
+    ax.axhline(0, **styles.ZERO)
     if quantity == "error":
         in_per_cent(ax.yaxis)
     else:

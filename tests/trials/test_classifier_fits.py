@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 import lssvm_sweep as ls
 from lssvm_sweep.learners import spectrum
 from lssvm_sweep.trials.block import DONE, FAILED, Block
-from lssvm_sweep.trials.classifiers import DIAGNOSTICS
+from lssvm_sweep.trials.classifier_fits import DIAGNOSTICS
 from lssvm_sweep.trials.cost import fit_bytes, fit_seconds
 from lssvm_sweep.trials.execute import replay_trial, run_block
 

@@ -43,7 +43,7 @@ def _symmetric(entry: Callable[..., Floats]) -> Floats:
 
 
 @dataclass(frozen=True)
-class Weights:
+class PairWeights:
     """h / gamma tends to the sum of W_ij k(x_i, x_j) over all pairs of the n + 1 samples.
 
     Here are the sums of W over the samples i of class b and j of class c, for a test point of

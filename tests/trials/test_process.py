@@ -1,6 +1,6 @@
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from lssvm_sweep.trials.blas import one_thread
+from lssvm_sweep.trials.process import one_thread
 
 
 def threads():

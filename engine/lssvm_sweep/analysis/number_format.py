@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Numerals:
+class NumberFormat:
     missing: str
     minus: str
     plus_minus: str
@@ -22,5 +22,5 @@ class Numerals:
         return f"{text} {self.plus_minus} {self.number(se, form.lstrip('+'))}"
 
 
-PLAIN = Numerals(missing="n/a", minus="-", plus_minus="+-")
-TYPESET = Numerals(missing="\N{EN DASH}", minus="\N{MINUS SIGN}", plus_minus="±")
+PLAIN = NumberFormat(missing="n/a", minus="-", plus_minus="+-")
+TYPESET = NumberFormat(missing="\N{EN DASH}", minus="\N{MINUS SIGN}", plus_minus="±")

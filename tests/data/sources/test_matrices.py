@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lssvm_sweep.data.sources.arrays import read_array
 from lssvm_sweep.data.sources.files import checksum
+from lssvm_sweep.data.sources.matrices import read_array
 from lssvm_sweep.errors import InputError
 
 MEAN = np.array([0.5, -1.25, 2, 1500.75, 0])

@@ -1,0 +1,206 @@
+"""The LS-SVM and the SVDM as scikit-learn estimators."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from lssvm_sweep.arrays import Array, Floats
+from lssvm_sweep.errors import InputError, located
+from lssvm_sweep.kernels import AnyKernel, Gaussian
+from lssvm_sweep.learners.classifiers import Svdm
+from lssvm_sweep.learners.lssvm import distances
+from lssvm_sweep.learners.lssvm.machine import Machines
+from lssvm_sweep.learners.lssvm.packed import require_order
+from lssvm_sweep.learners.training import TrainingSet
+from lssvm_sweep.specs import Frozen, Positive
+
+Options = TypeVar("Options", bound=BaseModel)
+
+
+class BinaryEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    @abstractmethod
+    def _fit(self, x: Floats, y: Floats) -> None:
+        """To checked samples (n, p), with y = -1 for `classes_[0]` and +1 for `classes_[1]`."""
+
+    @abstractmethod
+    def _decide(self, x: Floats) -> Floats: ...
+
+    def _checked(self, model: type[Options]) -> Options:
+        """The estimator's parameters as `model`, whose defaults stand in for None."""
+        given = {key: value for key, value in self.get_params().items() if value is not None}
+        try:
+            return model.model_validate(given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"][::2]))  # every other step names a family
+            raise InputError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to samples (n, p) with labels (n,) of exactly two classes."""
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        classes, index = np.unique(y, return_inverse=True)
+        if len(classes) == 1:
+            raise InputError(f"y has one class only, {classes[0]}; a classifier needs two")
+        if len(classes) > 2:
+            raise InputError(
+                f"Only binary classification is supported. y has {len(classes)} classes; "
+                "wrap the estimator in sklearn.multiclass.OneVsRestClassifier"
+            )
+        self._fit(X, 2.0 * index - 1)
+        self.classes_ = classes
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """One score per sample. A positive one predicts `classes_[1]`."""
+        check_is_fitted(self, "classes_")
+        return self._decide(validate_data(self, X, dtype=np.float64, reset=False))
+
+    def predict(self, X: Any) -> Array:
+        """One label per sample."""
+        positive = self.decision_function(X) > 0
+        return self.classes_[positive.astype(int)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+_MOST_DISTANCES = 1 << 22
+"""Held at once while predicting."""
+
+
+class _Options(Frozen):
+    kernel: AnyKernel = Gaussian(sigma2=1)
+    gamma: Positive
+
+
+class LSSVM(BinaryEstimator):
+    """The least-squares SVM, solved as in a sweep. The kernel may be indefinite.
+
+    It minimises |w|^2 + (gamma / n) sum e_i^2 subject to y_i = w' phi(x_i) + b + e_i, where
+    phi(x)' phi(z) = f(|x - z|^2 / p). `decision_function` gives h = g - (c2 - c1), so `predict`
+    thresholds g(x) = w' phi(x) + b at c2 - c1, and not at 0.
+
+    Parameters
+    ----------
+    kernel : a kernel as a study writes it, such as {"family": "laplace", "sigma": 2}.
+        The default is the Gaussian with sigma2 = 1.
+    gamma : the weight of the squared errors.
+
+    Attributes
+    ----------
+    dual_coef_ : (n,), alpha.
+    offset_ : c2 - c1. Add it to `decision_function` for g.
+    tau_ : twice the training set's mean squared distance from its mean, over p.
+    """
+
+    def __init__(self, kernel: Mapping[str, Any] | None = None, gamma: float = 1.0) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+
+    def _fit(self, x: Floats, y: Floats) -> None:
+        options = self._checked(_Options)
+        require_order(len(x))
+        centre = x.mean(axis=0)
+        x = x - centre
+        with np.errstate(all="ignore"):
+            tau = 2 * float(np.mean(x**2))
+            gram = x @ x.T
+            gram *= -2 / x.shape[1]
+            training = distances.among(gram[None], tau)
+            machines = Machines.fit([options.kernel], training, y, np.array([options.gamma]))
+        if failure := machines.failure.item():
+            raise InputError(f"{options.kernel.label} at gamma = {options.gamma:g}: {failure}")
+        self._centre, self._samples, self._norms = centre, x, training.norms
+        self._machines = machines
+        self.dual_coef_, self.offset_, self.tau_ = machines.alpha.ravel(), float(y.mean()), tau
+
+    def _decide(self, x: Floats) -> Floats:
+        (n, p), h = self._samples.shape, []
+        for rows in np.array_split(x, min(len(x), 1 + len(x) * n // _MOST_DISTANCES)):
+            z = (rows - self._centre)[None]
+            with np.errstate(all="ignore"):
+                cross = (-2 / p * z) @ self._samples.T
+                u = distances.between(cross, self._norms, np.vecdot(z, z) / p, self.tau_)
+                h.append(self._machines.decide(u).ravel())
+        scores = np.concatenate(h)
+        if len(bad := np.flatnonzero(~np.isfinite(scores))):
+            raise InputError(f"X[{bad[0]}]: f is not finite at its distance to a training sample")
+        return scores
+
+
+class SVDM(BinaryEstimator):
+    """The singular value decomposition machine: a subspace and an SVM in it, fitted together.
+
+    It minimises |X - X W W'|^2 + lam E over orthonormal W and a hyperplane whose normal v lies
+    in their span. With H the hinge loss, E is |v|^2 / 2 + C H in form "a", and H subject to
+    |v| <= 1 in form "b". The minimum found is local, but never above that of PCA followed by the
+    SVM, nor that of the SVM alone.
+
+    Parameters
+    ----------
+    form : "a" or "b"
+    rank : the dimension of the subspace, at most the rank of the samples.
+    lam : the weight of E. Near 0 it gives PCA followed by the SVM; when large, the SVM alone.
+    C : the weight of the hinge loss in form "a".
+    centre : whether to subtract the training mean from X.
+    tol : stop when a step promises less than this share of the objective's excess over PCA's
+        reconstruction error.
+    max_iter : the most steps from each of the two starts.
+
+    Attributes
+    ----------
+    coef_, intercept_ : (1, p) and (1,). The score is X @ coef_[0] + intercept_[0].
+    components_ : (rank, p), the rows of W'. Only their span has a meaning.
+    mean_ : (p,), zero unless `centre`.
+    objective_, reconstruction_ : the minimum found, and its first term.
+    n_iter_ : the most steps tried from one start.
+    """
+
+    def __init__(
+        self,
+        form: str = "a",
+        rank: int = 1,
+        lam: float = 1.0,
+        C: float = 1.0,
+        centre: bool = True,
+        tol: float = 1e-4,
+        max_iter: int = 200,
+    ) -> None:
+        self.form = form
+        self.rank = rank
+        self.lam = lam
+        self.C = C
+        self.centre = centre
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _fit(self, x: Floats, y: Floats) -> None:
+        spec = self._checked(Svdm)
+        n, p = x.shape
+        with located(f"n_samples = {n}, n_features = {p}"):
+            spec.check(int(np.sum(y < 0)), int(np.sum(y > 0)), p)
+        found = spec.solve(TrainingSet(x, y))
+        if not found.converged:
+            message = "SVDM did not converge; raise max_iter or tol, or rescale the samples"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        plane = found.plane
+        self.coef_ = plane.normal[None]
+        self.intercept_ = np.array([plane.intercept - plane.origin @ plane.normal])
+        self.components_, self.mean_ = found.components, plane.origin
+        self.objective_, self.reconstruction_ = found.objective, found.reconstruction
+        self.n_iter_ = min(max(len(run.objectives) for run in found.descents), spec.max_iter)
+
+    def _decide(self, x: Floats) -> Floats:
+        return x @ self.coef_[0] + self.intercept_[0]
