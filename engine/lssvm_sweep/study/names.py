@@ -1,10 +1,13 @@
-"""The names that a parameter may not take. The list is fixed, so that no study goes bad."""
+"""The names that a parameter may not take. The lists are frozen, so that no study goes bad.
+
+Any other name may be a dimension of a Dataset. So a new variable, coordinate or dimension that
+can meet the parameters takes one of PREFIXES or, if users never see it, a leading underscore.
+"""
 
 import keyword
 import re
 
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.expressions import BUILT_IN_NAMES
 
 # Each is a folder in the store, and some file systems ignore case.
 STORED = frozenset(
@@ -18,6 +21,13 @@ RETURNED = frozenset(
     h g x_train y_train x_test row feature ds study""".split()  # noqa: SIM905
 )
 XARRAY = frozenset(["method", "tolerance", "drop", "indexers", "missing_dims"])
+# A later function shadows no parameter, since only a call can name it. A later constant would.
+ARITHMETIC = frozenset(["pi", "inf", "sqrt", "log", "exp", "abs", "min", "max"])
+TOP_LEVEL = frozenset(
+    """title seed trials target_se n_test keep_scores precision grid parameters class1 class2
+    data""".split()  # noqa: SIM905
+)
+"""The keys of a study that count as misplaced under `[parameters]`."""
 PREFIXES = ("theory_", "refined_", "kernel_", "classifier_", "run_")
 
 
@@ -26,5 +36,5 @@ def check_parameter_name(name: str) -> None:
         raise InputError("a name is a letter, then at most 63 letters, digits or underscores")
     if name.lower() in STORED or name in RETURNED or name.lower().startswith(PREFIXES):
         raise InputError("the dataset uses or reserves this name; choose another")
-    if name in XARRAY | BUILT_IN_NAMES or keyword.iskeyword(name):
+    if name in XARRAY | ARITHMETIC or keyword.iskeyword(name):
         raise InputError("xarray, Python or the expressions use this name; choose another")

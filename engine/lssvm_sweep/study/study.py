@@ -20,6 +20,7 @@ from lssvm_sweep.study import document
 from lssvm_sweep.study.axes import round_half_up
 from lssvm_sweep.study.classes import ClassSection, GaussianClasses
 from lssvm_sweep.study.grid import Grid, GridSection
+from lssvm_sweep.study.names import TOP_LEVEL
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.real_data import DataSection, RealData
 from lssvm_sweep.study.validation import Formula, finite_value, formula, validate
@@ -190,7 +191,8 @@ def _count(key: str, expression: Expression, n: int, least: int, most: int) -> i
 def _refuse_misplaced(keys: document.Document) -> None:
     """In TOML, a key added at the end of the file lands in its last table."""
     for name, table in keys.items():
-        if isinstance(table, dict) and (misplaced := table.keys() & Settings.model_fields):
+        top_level = TOP_LEVEL if name == "parameters" else Settings.model_fields.keys()
+        if isinstance(table, dict) and (misplaced := table.keys() & top_level):
             raise InputError(
                 f"{name}.{min(misplaced)}: move this key above the first [table], or rename it"
             )
