@@ -57,6 +57,8 @@ def test_spellings_of_one_expression_share_a_text():
             ("x^x - log(x)*sqrt(x)", lambda x: x**x - mpmath.log(x) * mpmath.sqrt(x)),
             ("2^-x * abs(x - 9)^3", lambda x: 2**-x * abs(x - 9) ** 3),
             ("max(x^2, 0.01) + min(exp(-x), 5)", lambda x: x**2 + mpmath.exp(-x)),
+            ("tanh(x/2) * erf(x - 1)", lambda x: mpmath.tanh(x / 2) * mpmath.erf(x - 1)),
+            ("sin(x^2) + sign(-x) * cos(2*x)", lambda x: mpmath.sin(x**2) - mpmath.cos(2 * x)),
         ]
     ),
     st.floats(0.5, 4),

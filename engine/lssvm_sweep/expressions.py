@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any, Self
 
 import numpy as np
+import scipy.special
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError, suggestion
@@ -33,6 +34,11 @@ _FUNCTIONS: dict[str, np.ufunc] = {
     "log": np.log,
     "exp": np.exp,
     "abs": np.abs,
+    "sign": np.sign,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+    "erf": scipy.special.erf,
     "min": np.minimum,
     "max": np.maximum,
 }
@@ -170,6 +176,18 @@ def _chain_rule(function: np.ufunc, u: Jet, v: Jet = (0.0, 0.0, 0.0)) -> Jet:
             return compose(np.log(u0), 1 / u0, -1 / u0**2)
         case np.abs:
             return compose(np.abs(u0), np.where(u0 == 0, np.nan, np.sign(u0)), 0.0)
+        case np.sign:
+            return compose(np.sign(u0), np.where(u0 == 0, np.nan, 0.0), 0.0)
+        case np.sin:
+            return compose(np.sin(u0), np.cos(u0), -np.sin(u0))
+        case np.cos:
+            return compose(np.cos(u0), -np.sin(u0), -np.cos(u0))
+        case np.tanh:
+            slope = np.cosh(u0) ** -2.0
+            return compose(np.tanh(u0), slope, -2 * np.tanh(u0) * slope)
+        case scipy.special.erf:
+            slope = 2 / np.sqrt(np.pi) * np.exp(-(u0**2))
+            return compose(scipy.special.erf(u0), slope, -2 * u0 * slope)
         case _:
             first = function(u0, v0) == u0
             return function(u0, v0), np.where(first, u1, v1), np.where(first, u2, v2)

@@ -22,6 +22,11 @@ def snap(value: float) -> float:
     return short if digits(short) == digits(value) else value
 
 
+def round_half_up(value: float) -> int:
+    # The margin absorbs rounding: 90 * 0.35 is just below 31.5.
+    return math.floor(value + 0.5 + 1e-6)
+
+
 def number(value: object) -> float:
     """A number, or an expression without names, as a snapped float that is not NaN."""
     if isinstance(value, bool) or not isinstance(value, Real | str):

@@ -7,13 +7,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import scipy.linalg
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
+from lssvm_sweep.specs import round_half_up
 
 _STRIDE = 16
 """Coordinates of the Toeplitz recursion that one small matrix product covers."""
@@ -42,17 +43,25 @@ class Covariance(ABC):
 
     @abstractmethod
     def colour(self, z: Floats, start: int) -> None:
-        """Give this covariance, in place, to the standard normals of coordinates `start` onwards.
+        """Multiply white entries by a root A, with A A' = C, in place from coordinate `start` on.
 
         z is (trial, 1 + coordinate, sample). It leads with the coloured coordinate before.
         """
+
+    @abstractmethod
+    def times_root(self, v: Floats) -> Floats:
+        """(p,): v' A"""
+
+    def column_norms(self) -> Floats:
+        """(p,): the diagonal of A'A, which for a symmetric root is that of C."""
+        return self.variances()
 
 
 @dataclass(frozen=True, eq=False)
 class Diagonal(Covariance):
     """Independent coordinates: the `leading` variances, then 1."""
 
-    leading: tuple[float, ...] = ()
+    leading: tuple[float, ...] | Floats = ()
 
     @classmethod
     def of(cls, p: int, scale: float, value: float | list[float]) -> Self:
@@ -62,6 +71,24 @@ class Diagonal(Covariance):
         if min(leading, default=0) < 0:
             raise InputError(f"the variance {min(leading):g} is negative")
         return cls(p, scale, leading)
+
+    @classmethod
+    def of_blocks(
+        cls, p: int, scale: float, value: float | list[float], shares: list[float] | None = None
+    ) -> Self:
+        """Give each variance in `value` to its share of the coordinates, equal by default."""
+        variances = cls.of(p, scale, value).leading
+        if not len(variances):
+            raise InputError("the list is empty; give at least one variance")
+        if shares is None:
+            shares = [1 / len(variances)] * len(variances)
+        if len(shares) != len(variances) or abs(sum(shares) - 1) > 1e-9:
+            raise InputError(f"shares must list {len(variances)} numbers that sum to 1")
+        sizes = np.diff([round_half_up(p * edge) for edge in np.cumsum(shares)], prepend=0)
+        if sizes.min() < 1:
+            share = shares[sizes.argmin()]
+            raise InputError(f"a share of {share:g} leaves its block empty at p = {p}")
+        return cls(p, scale, np.repeat(variances, sizes))
 
     def variances(self) -> Floats:
         return self.scale * np.concatenate([self.leading, np.ones(self.p - len(self.leading))])
@@ -73,15 +100,18 @@ class Diagonal(Covariance):
         return float(v**2 @ self.variances())
 
     def colour(self, z: Floats, start: int) -> None:
-        if leading := self.leading[start : start + z.shape[1] - 1]:
+        if len(leading := self.leading[start : start + z.shape[1] - 1]):
             z[:, 1 : 1 + len(leading)] *= np.sqrt(leading)[:, None]
         if self.scale != 1:
             z[:, 1:] *= np.sqrt(self.scale)
 
+    def times_root(self, v: Floats) -> Floats:
+        return v * np.sqrt(self.variances())
+
 
 @dataclass(frozen=True, eq=False)
 class Toeplitz(Covariance):
-    """C_ij = rho^|i - j|"""
+    """C_ij = rho^|i - j|. Its root is the lower Cholesky factor, an AR(1) recursion."""
 
     rho: float
 
@@ -112,6 +142,17 @@ class Toeplitz(Covariance):
             rows = z[:, i : i + 1 + _STRIDE]
             size = rows.shape[1]
             rows[:, 1:] = (onward if start + i else opening)[: size - 1, :size] @ rows
+
+    def times_root(self, v: Floats) -> Floats:
+        bands = np.repeat([[-self.rho], [1.0]], self.p, axis=1)
+        return np.sqrt(self._innovations()) * scipy.linalg.solve_banded((0, 1), bands, v)
+
+    def column_norms(self) -> Floats:
+        return self._innovations() * np.cumsum(self.rho ** (2 * np.arange(self.p)))[::-1]
+
+    def _innovations(self) -> Floats:
+        """(p,): the variance that each step of the recursion adds."""
+        return self.scale * np.append(1, np.full(self.p - 1, 1 - self.rho**2))
 
     @cached_property
     def _recursions(self) -> tuple[Floats, Floats]:
@@ -175,9 +216,13 @@ class Dense(Covariance):
     def colour(self, z: Floats, start: int) -> None:
         np.multiply(self.matrix.root @ z[:, 1:], np.sqrt(self.scale), out=z[:, 1:])
 
+    def times_root(self, v: Floats) -> Floats:
+        return np.sqrt(self.scale) * v @ self.matrix.root
 
-FORMS: dict[str, Callable[[int, float, Any], Covariance]] = {
+
+FORMS: dict[str, Callable[..., Covariance]] = {
     "diagonal": Diagonal.of,
+    "blocks": Diagonal.of_blocks,
     "toeplitz": Toeplitz.of,
     "file": Dense.of,
 }

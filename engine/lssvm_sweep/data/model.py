@@ -1,6 +1,6 @@
 """The distribution of the samples at one point."""
 
 from lssvm_sweep.data.empirical import Empirical
-from lssvm_sweep.data.gaussian import GaussianMixture
+from lssvm_sweep.data.mixture import Mixture
 
-Model = GaussianMixture | Empirical
+Model = Mixture | Empirical

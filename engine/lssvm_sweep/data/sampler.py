@@ -15,9 +15,16 @@ PIECE_WIDTH = 256
 
 
 class Sampler(ABC):
+    """Two classes at one point. A theory asks which of its assumptions they meet."""
+
     @property
     @abstractmethod
     def p(self) -> int: ...
+
+    @property
+    def beyond_theorem(self) -> str:
+        """Why no theory can predict from these classes' traces, or ""."""
+        return ""
 
     @property
     def piece_width(self) -> int:

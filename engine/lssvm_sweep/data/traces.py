@@ -1,7 +1,7 @@
 """The few numbers through which the theorem sees the two classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import numpy as np
@@ -22,10 +22,14 @@ class Traces:
     """|d|^2"""
     mean_spread: Floats
     """(..., 2): d' C_a d"""
+    skewness_term: Floats = field(default_factory=lambda: np.zeros(2))
+    """(..., 2): s sum_i b_i (A'd)_i, for x = mu_a + A z with entries of skewness s; b = diag A'A"""
+    kurtosis_term: Floats = field(default_factory=lambda: np.zeros(2))
+    """(..., 2): kappa sum_i b_i^2 / 2, for entries of excess kurtosis kappa"""
 
     @classmethod
     def stack(cls, points: Sequence[Self]) -> Self:
-        return cls(*(np.array([getattr(t, field.name) for t in points]) for field in fields(cls)))
+        return cls(*(np.array([getattr(t, key.name) for t in points]) for key in fields(cls)))
 
     def tau(self, c1: Any) -> Any:
         return 2 * (c1 * self.trace[..., 0] + (1 - c1) * self.trace[..., 1]) / self.p
@@ -35,6 +39,11 @@ class Traces:
         """tr(C_2 - C_1), exactly 0 where the traces differ by rounding alone."""
         difference = self.trace[..., 1] - self.trace[..., 0]
         return np.where(np.abs(difference) < 1e-13 * self.trace.sum(-1), 0.0, difference)
+
+    @property
+    def norm_spread(self) -> Floats:
+        """(..., 2): half the variance of |x - mu_a|^2, which is tr C_a^2 for a Gaussian class."""
+        return np.maximum(np.einsum("...aa->...a", self.product) + self.kurtosis_term, 0.0)
 
     @property
     def squared_difference(self) -> Any:

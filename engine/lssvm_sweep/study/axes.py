@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, TypeAdapter
 
 from lssvm_sweep.errors import InputError, located
-from lssvm_sweep.specs import Count, Finite, Frozen, Spec, digits, number, snap
+from lssvm_sweep.specs import Count, Finite, Frozen, Spec, digits, number, round_half_up, snap
 from lssvm_sweep.study.validation import validate
 
 MAX_VALUES = 10_000
@@ -67,11 +67,6 @@ def distinct(values: Iterable[float]) -> tuple[float, ...]:
     for value in values:
         first.setdefault(digits(value), value)
     return tuple(sorted(first.values()))
-
-
-def round_half_up(value: float) -> int:
-    # The margin absorbs rounding: 90 * 0.35 is just below 31.5.
-    return math.floor(value + 0.5 + 1e-6)
 
 
 def numeric_axis(value: Any, place: str, sizes: bool = False) -> tuple[float, ...]:

@@ -15,9 +15,8 @@ from lssvm_sweep.errors import InputError, located
 from lssvm_sweep.expressions import Expression
 from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.learners.classifiers import Classifier
-from lssvm_sweep.specs import Frozen, Positive, digits, whole
+from lssvm_sweep.specs import Frozen, Positive, digits, round_half_up, whole
 from lssvm_sweep.study import document
-from lssvm_sweep.study.axes import round_half_up
 from lssvm_sweep.study.classes import ClassSection, GaussianClasses
 from lssvm_sweep.study.grid import Grid, GridSection
 from lssvm_sweep.study.names import TOP_LEVEL

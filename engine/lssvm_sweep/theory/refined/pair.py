@@ -14,7 +14,7 @@ import numpy as np
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.covariances import Covariance, Diagonal, Toeplitz
 from lssvm_sweep.data.empirical import Empirical
-from lssvm_sweep.data.gaussian import GaussianMixture
+from lssvm_sweep.data.mixture import Mixture
 from lssvm_sweep.data.model import Model
 
 MAX_ORDER = 2048
@@ -106,7 +106,7 @@ def pair_of(model: Model) -> Pair:
     return _of_stationary(model, d, size)
 
 
-def _leading(model: GaussianMixture) -> int:
+def _leading(model: Mixture) -> int:
     return max(len(c.leading) if isinstance(c, Diagonal) else 0 for c in model.covariances)
 
 
@@ -117,13 +117,13 @@ def _correlation(covariance: Covariance) -> float:
     return 0.0 if isinstance(covariance, Diagonal) else 1.0
 
 
-def _reach(model: GaussianMixture) -> float:
+def _reach(model: Mixture) -> float:
     """The lag past which coordinates are as good as independent."""
     rho = max(0.01, *(abs(_correlation(c)) for c in model.covariances))
     return math.ceil(math.log(_NEGLIGIBLE_CORRELATION, rho)) if rho < 1 else math.inf
 
 
-def _of_diagonals(model: GaussianMixture, d: Floats) -> SharedEigenbasis:
+def _of_diagonals(model: Mixture, d: Floats) -> SharedEigenbasis:
     k = min(_leading(model) + 1, model.p)
     variances = np.stack([replace(c, p=k).variances() for c in model.covariances])
     variances, group = np.unique(variances, axis=1, return_inverse=True)
@@ -146,7 +146,7 @@ def _of_matrices(C: Floats, d: Floats) -> Pair:
     return Pair(SharedEigenbasis(np.maximum(variances, 0), np.ones(len(d)), (d @ basis) ** 2))
 
 
-def _of_stationary(model: GaussianMixture, d: Floats, size: int) -> Pair:
+def _of_stationary(model: Mixture, d: Floats, size: int) -> Pair:
     """The two ends as a model of dimension `size`, and all between them by frequency.
 
     Out of reach of the ends both covariances are convolutions, and so is G. Its symbol is smooth,

@@ -1,0 +1,111 @@
+"""The distributions of z's entries in x = mean + A z. Each has mean 0 and variance 1.
+
+A new distribution is one class here, listed in `DISTRIBUTIONS` under its name in the study.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from lssvm_sweep.arrays import Floats
+from lssvm_sweep.errors import InputError
+
+
+class Entries(ABC):
+    """Independent entries of one distribution. A dataclass field is a parameter of it."""
+
+    @abstractmethod
+    def draw(self, generator: Generator, shape: tuple[int, int]) -> Floats:
+        """Return entries of this shape, which is (coordinate, sample)."""
+
+    @abstractmethod
+    def moments(self) -> tuple[float, float]:
+        """Return the skewness and the excess kurtosis, with NaN for one that does not exist."""
+
+
+@dataclass(frozen=True)
+class Normal(Entries):
+    def draw(self, generator: Generator, shape: tuple[int, int]) -> Floats:
+        return generator.standard_normal(shape)
+
+    def moments(self) -> tuple[float, float]:
+        return 0, 0
+
+
+@dataclass(frozen=True)
+class Rademacher(Entries):
+    """-1 or +1, with equal chances."""
+
+    def draw(self, generator: Generator, shape: tuple[int, int]) -> Floats:
+        count = math.prod(shape)
+        bits = np.unpackbits(generator.integers(256, size=-(-count // 8), dtype=np.uint8))
+        return 2 * bits[:count].reshape(shape).astype(np.float32) - 1
+
+    def moments(self) -> tuple[float, float]:
+        return 0, -2
+
+
+@dataclass(frozen=True)
+class Uniform(Entries):
+    def draw(self, generator: Generator, shape: tuple[int, int]) -> Floats:
+        return generator.uniform(-math.sqrt(3), math.sqrt(3), shape)
+
+    def moments(self) -> tuple[float, float]:
+        return 0, -1.2
+
+
+@dataclass(frozen=True)
+class TwoSidedExponential(Entries):
+    """Laplace's distribution."""
+
+    def draw(self, generator: Generator, shape: tuple[int, int]) -> Floats:
+        # This is faster than NumPy's `laplace`, which calls log for each entry.
+        z = generator.standard_exponential(shape)
+        z *= Rademacher().draw(generator, shape)
+        z *= math.sqrt(0.5)
+        return z
+
+    def moments(self) -> tuple[float, float]:
+        return 0, 3
+
+
+@dataclass(frozen=True)
+class Exponential(Entries):
+    """Exp(1) - 1"""
+
+    def draw(self, generator: Generator, shape: tuple[int, int]) -> Floats:
+        return generator.standard_exponential(shape) - 1
+
+    def moments(self) -> tuple[float, float]:
+        return 2, 6
+
+
+@dataclass(frozen=True)
+class Student(Entries):
+    """Student's t with `nu` degrees of freedom, over its standard deviation."""
+
+    nu: float
+
+    def __post_init__(self) -> None:
+        if self.nu <= 2:
+            raise InputError(f"{self.nu:g} degrees of freedom give no variance; use more than 2")
+
+    def draw(self, generator: Generator, shape: tuple[int, int]) -> Floats:
+        return generator.standard_t(self.nu, shape) * math.sqrt(1 - 2 / self.nu)
+
+    def moments(self) -> tuple[float, float]:
+        return 0, 6 / (self.nu - 4) if self.nu > 4 else math.nan
+
+
+DISTRIBUTIONS: dict[str, Callable[..., Entries]] = {
+    "normal": Normal,
+    "rademacher": Rademacher,
+    "uniform": Uniform,
+    "laplace": TwoSidedExponential,
+    "exponential": Exponential,
+    "student": Student,
+}
