@@ -1,4 +1,4 @@
-"""The kernel families: k(x, y) = f(|x - y|^2 / p), and f's derivatives at tau.
+"""The kernel families, f(|x - y|^2 / p) or f(x'y / p), and f's derivatives.
 
 A new family is one class here, listed in `AnyKernel`.
 """
@@ -17,7 +17,9 @@ from lssvm_sweep.expressions import Expression
 from lssvm_sweep.specs import Finite, Positive, Spec
 
 Derivatives = tuple[Any, Any, Any]
-"""f(tau), f'(tau) and f''(tau), each a number or an array that broadcasts against tau."""
+"""f, f' and f'', each a number or an array that broadcasts against tau."""
+Geometry = Literal["distance", "inner"]
+"""f's argument x: the squared distance over p, near tau, or the inner product over p, near 0."""
 
 _NARROW = 16.0
 """An exponential kernel is narrow once -log f(tau) passes this."""
@@ -34,18 +36,30 @@ class Variation(NamedTuple):
     scale: Floats
     """(trial, 1), in float64."""
     at_zero: float
-    """f(0) - level"""
+    """f(0) - level, which is all of a distance kernel's diagonal. It is 0 for inner products."""
     write: Callable[[Floats, Floats], None]
-    """write(x - tau, out) puts v(x) in `out`. Both are (trial, pair)."""
+    """write(u, out) puts v(x) in `out`. Both are (trial, pair); u is x, less tau if a distance."""
 
 
 class Kernel(Spec):
-    @abstractmethod
-    def __call__(self, x: Floats, tau: float) -> Floats:
-        """f at every entry of x, the squared distances over p."""
+    geometry: ClassVar[Geometry] = "distance"
 
     @abstractmethod
-    def derivatives(self, tau: Floats | float) -> Derivatives: ...
+    def __call__(self, x: Floats, tau: Floats | float) -> Floats:
+        """f at every entry of x."""
+
+    @abstractmethod
+    def derivatives(self, tau: Floats | float) -> Derivatives:
+        """At the value around which x concentrates."""
+
+    def distance_derivatives(self, tau: Floats | float) -> Derivatives:
+        """With respect to the distance, for samples of fixed lengths. The theorem takes these."""
+        f0, f1, f2 = self.derivatives(tau)
+        return (f0, -f1 / 2, f2 / 4) if self.geometry == "inner" else (f0, f1, f2)
+
+    def equivalent(self) -> "Kernel":
+        """A kernel that gives the same LS-SVM and SVM: one of distances, wherever there is one."""
+        return self
 
     def variation(self, tau: float, least: Floats) -> Variation:
         """`least` (trial, 1) is the least x - tau between training samples, in the working type.
@@ -73,7 +87,7 @@ class _Exponential(Kernel):
     @abstractmethod
     def rate(self) -> float: ...
 
-    def __call__(self, x: Floats, tau: float) -> Floats:
+    def __call__(self, x: Floats, tau: Floats | float) -> Floats:
         return np.exp(-self.rate * x**self.power)
 
     def variation(self, tau: float, least: Floats) -> Variation:
@@ -149,7 +163,7 @@ class Laplace(_Exponential):
 class _Parabola(Kernel):
     """A kernel that is its own second-order expansion about tau."""
 
-    def __call__(self, x: Floats, tau: float) -> Floats:
+    def __call__(self, x: Floats, tau: Floats | float) -> Floats:
         f0, f1, f2 = self.derivatives(tau)
         return f0 + (x - tau) * (f1 + f2 / 2 * (x - tau))
 
@@ -190,24 +204,68 @@ class Matched(_Parabola):
         return s0 * f0, s1 * f1, s2 * f2
 
 
-class Custom(Kernel):
+class _Written(Kernel):
     """f is the user's expression of x, and of tau if need be."""
 
-    family: Literal["custom"] = "custom"
     f: str
 
     @field_validator("f")
     @classmethod
     def _canonical(cls, text: str) -> str:
         if "x" not in _parse(text).names:
-            raise ValueError(f"{text!r} does not depend on x, the squared distance over p")
+            meaning = "inner product" if cls.geometry == "inner" else "squared distance"
+            raise ValueError(f"{text!r} does not depend on x, the {meaning} over p")
         return _parse(text).text
 
-    def __call__(self, x: Floats, tau: float) -> Floats:
+    def __call__(self, x: Floats, tau: Floats | float) -> Floats:
         return _parse(self.f)({"x": x, "tau": tau})
 
     def derivatives(self, tau: Floats | float) -> Derivatives:
-        return _parse(self.f).derivatives("x", {"x": np.asarray(tau), "tau": np.asarray(tau)})
+        x = np.zeros_like(tau) if self.geometry == "inner" else np.asarray(tau)
+        return _parse(self.f).derivatives("x", {"x": x, "tau": np.asarray(tau)})
+
+
+class Custom(_Written):
+    """f is the user's expression of the squared distance over p."""
+
+    family: Literal["custom"] = "custom"
+
+
+class Inner(_Written):
+    """f is the user's expression of the inner product over p."""
+
+    family: Literal["inner"] = "inner"
+    geometry = "inner"
+
+    def variation(self, tau: float, least: Floats) -> Variation:
+        level, on_diagonal = np.nan_to_num(self(np.array([0, tau / 2]), tau), posinf=0, neginf=0)
+        scale = max(abs(level), abs(on_diagonal)) or 1.0
+
+        def write(u: Floats, out: Floats) -> None:
+            np.divide(self(u.astype(float, copy=False), tau) - level, scale, out=out)
+
+        return Variation(np.full(least.shape, scale), 0.0, write)
+
+
+class Linear(Kernel):
+    """k(x, y) = x'y / p"""
+
+    family: Literal["linear"] = "linear"
+    geometry = "inner"
+
+    def __call__(self, x: Floats, tau: Floats | float) -> Floats:
+        return x
+
+    def derivatives(self, tau: Floats | float) -> Derivatives:
+        return 0.0, 1.0, 0.0
+
+    def variation(self, tau: float, least: Floats) -> Variation:
+        return Variation(np.ones(least.shape), 0.0, lambda u, out: np.copyto(out, u))
+
+    def equivalent(self) -> Kernel:
+        # x'y = (|x|^2 + |y|^2 - |x - y|^2) / 2, and a machine with a bias is blind to any term that
+        # depends on one sample alone. Distances keep their digits wherever the samples lie.
+        return Quadratic(f0=0, f1=-0.5, f2=0)
 
 
 @lru_cache(maxsize=1024)
@@ -216,5 +274,6 @@ def _parse(text: str) -> Expression:
 
 
 AnyKernel = Annotated[
-    Gaussian | Laplace | Quadratic | Matched | Custom, Field(discriminator="family")
+    Gaussian | Laplace | Quadratic | Matched | Custom,
+    Field(discriminator="family"),
 ]

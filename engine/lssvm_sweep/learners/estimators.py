@@ -17,7 +17,7 @@ from lssvm_sweep.arrays import Array, Floats
 from lssvm_sweep.errors import InputError, located
 from lssvm_sweep.kernels import AnyKernel, Gaussian
 from lssvm_sweep.learners.classifiers import Svdm
-from lssvm_sweep.learners.lssvm import distances
+from lssvm_sweep.learners.lssvm import geometry
 from lssvm_sweep.learners.lssvm.machine import Machines
 from lssvm_sweep.learners.lssvm.packed import require_order
 from lssvm_sweep.learners.training import TrainingSet
@@ -85,12 +85,18 @@ class _Options(Frozen):
     gamma: Positive
 
 
+def _lengths(x: Floats) -> Floats:
+    """(1, sample): |x|^2 / p"""
+    return np.vecdot(x, x)[None] / x.shape[1]
+
+
 class LSSVM(BinaryEstimator):
     """The least-squares SVM, solved as in a sweep. The kernel may be indefinite.
 
     It minimises |w|^2 + (gamma / n) sum e_i^2 subject to y_i = w' phi(x_i) + b + e_i, where
-    phi(x)' phi(z) = f(|x - z|^2 / p). `decision_function` gives h = g - (c2 - c1), so `predict`
-    thresholds g(x) = w' phi(x) + b at c2 - c1, and not at 0.
+    phi(x)' phi(z) is f(|x - z|^2 / p) or, for the families `linear` and `inner`, f(x'z / p).
+    `decision_function` gives h = g - (c2 - c1), so `predict` thresholds g(x) = w' phi(x) + b at
+    c2 - c1, and not at 0.
 
     Parameters
     ----------
@@ -113,17 +119,17 @@ class LSSVM(BinaryEstimator):
         options = self._checked(_Options)
         require_order(len(x))
         centre = x.mean(axis=0)
-        x = x - centre
         with np.errstate(all="ignore"):
+            lengths, x = _lengths(x), x - centre
             tau = 2 * float(np.mean(x**2))
             gram = x @ x.T
             gram *= -2 / x.shape[1]
-            training = distances.among(gram[None], tau)
+            training = geometry.within(gram[None], tau, lengths)
             machines = Machines.fit([options.kernel], training, y, np.array([options.gamma]))
         if failure := machines.failure.item():
             raise InputError(f"{options.kernel.label} at gamma = {options.gamma:g}: {failure}")
         self._centre, self._samples, self._norms = centre, x, training.norms
-        self._machines = machines
+        self._lengths, self._machines = lengths, machines
         self.dual_coef_, self.offset_, self.tau_ = machines.alpha.ravel(), float(y.mean()), tau
 
     def _decide(self, x: Floats) -> Floats:
@@ -132,8 +138,9 @@ class LSSVM(BinaryEstimator):
             z = (rows - self._centre)[None]
             with np.errstate(all="ignore"):
                 cross = (-2 / p * z) @ self._samples.T
-                u = distances.between(cross, self._norms, np.vecdot(z, z) / p, self.tau_)
-                h.append(self._machines.decide(u).ravel())
+                geometry.to_distances(cross, np.vecdot(z, z) / p, self._norms, self.tau_)
+                test = geometry.Between(self.tau_, cross, (_lengths(rows), self._lengths))
+                h.append(self._machines.decide(test).ravel())
         scores = np.concatenate(h)
         if len(bad := np.flatnonzero(~np.isfinite(scores))):
             raise InputError(f"X[{bad[0]}]: f is not finite at its distance to a training sample")

@@ -39,11 +39,14 @@ def theorem(traces: Traces, n: Ints, n1: Ints, kernels: Sequence[Kernel], gamma:
     """`traces`, `n` and `n1` have one leading dimension, the points."""
     c = np.stack([n1, n - n1], axis=-1) / n[:, None]
     tau = traces.tau(c[:, 0])
-    f1, f2 = np.stack([np.broadcast_arrays(tau, *k.derivatives(tau))[2:] for k in kernels], -1)
+    derivatives = [np.broadcast_arrays(tau, *k.distance_derivatives(tau))[2:] for k in kernels]
+    f1, f2 = np.stack(derivatives, -1)
 
     # Dimensions are (point, kernel, cls) from here on.
     f1, f2, p = f1[..., None], f2[..., None], traces.p.astype(float)[:, None, None]
-    gap2 = traces.trace_difference[:, None, None] ** 2
+    # A difference in the traces moves every distance, but no inner product of two samples.
+    of_distances = np.array([kernel.geometry == "distance" for kernel in kernels])
+    gap2 = (traces.trace_difference[:, None] * of_distances)[..., None] ** 2
     D = (
         -2 * f1 / p * traces.mean_distance[:, None, None]
         + f2 / p**2 * gap2
@@ -55,8 +58,18 @@ def theorem(traces: Traces, n: Ints, n1: Ints, kernels: Sequence[Kernel], gamma:
 
     c1c2 = c.prod(-1)[:, None, None]
     h_mean = 2 * SIGNS * c[:, None, ::-1] * c1c2 * D
+    h_mean -= 2 * c1c2 * _diagonal_difference(traces, tau, kernels) / n[:, None, None]
     var = 8 * c1c2**2 * (V1 + V2 + V3)
     # Gamma scales h, so it leaves the error alone.
     error = gaussian_error(h_mean, var)[:, :, None].repeat(len(gamma), axis=2)
     g = gamma[:, None]
     return Theorem(g * h_mean[:, :, None], g**2 * var[:, :, None], error, D[..., 0], V1, V2, V3)
+
+
+def _diagonal_difference(traces: Traces, tau: Floats, kernels: Sequence[Kernel]) -> Floats:
+    """(point, kernel, 1): class 2's k(x, x) less class 1's, which is 0 for a distance kernel."""
+    difference = np.zeros((len(tau), len(kernels), 1))
+    for k, kernel in enumerate(kernels):
+        if kernel.geometry == "inner":
+            difference[:, k] = np.diff(kernel(traces.trace / traces.p[:, None], tau[:, None]))
+    return difference

@@ -10,9 +10,9 @@ from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.covariances import Dense, Toeplitz
 from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.data.model import Model
-from lssvm_sweep.learners.lssvm.lanczos import TOLERANCE, step_limit
-from lssvm_sweep.learners.lssvm.machine import panel_rows
-from lssvm_sweep.learners.lssvm.packed import SMALL_ORDER, require_order
+from lssvm_sweep.learners.lssvm.geometry import panel_rows
+from lssvm_sweep.learners.lssvm.lanczos import TOLERANCE
+from lssvm_sweep.learners.lssvm.packed import SMALL_ORDER, require_order, step_limit
 from lssvm_sweep.trials.block import Block
 from lssvm_sweep.trials.decisions import batch_size, group_size
 from lssvm_sweep.trials.rates import kernel_rate, rates
@@ -76,7 +76,7 @@ def _kernel_seconds(model: Model, block: Block, k: int, systems: int) -> float:
     # A hard system is given up after about a third of the steps.
     steps = np.where(needed > limit, limit / 3, needed).max()
 
-    entries = n * (n / 2 + m) * kernel_rate(block.kernels[k], block.precision)
+    entries = n * (n / 2 + m) * kernel_rate(block.kernels[k].equivalent(), block.precision)
     step = n * n / 2 * working.pair + (steps + gammas) * n * exact.pair
     step += (0.6 + gammas / 60 + 30 / systems) * exact.call
     lanczos = (steps + 1) * step + 150 / systems * exact.call
@@ -91,11 +91,12 @@ def _steps(model: Model, block: Block, k: int) -> Floats:
 
     To first order the eigenvalues are a ridge plus -f'(tau) tau times a Marchenko-Pastur bulk.
     """
-    point, traces, kernel = block.point, model.traces, block.kernels[k]
+    point, traces, kernel = block.point, model.traces, block.kernels[k].equivalent()
     tau = np.float64(traces.tau(point.c1))
     with np.errstate(all="ignore"):
-        f0, f1, _ = kernel.derivatives(tau)
-        ridge = point.n / np.compress(block.cells[k], block.gammas) + kernel(np.zeros(1), tau)
+        f0, f1, _ = kernel.distance_derivatives(tau)
+        diagonal = kernel(np.full(1, tau / 2 if kernel.geometry == "inner" else 0.0), tau)
+        ridge = point.n / np.compress(block.cells[k], block.gammas) + diagonal
         spread = np.sqrt(point.n * traces.product.sum()) / traces.trace.sum()
         bulk = np.array([[max(1 - spread, 0) ** 2], [(1 + spread) ** 2]])
         low, high = ridge - f0 + tau * f1 - tau * f1 * bulk

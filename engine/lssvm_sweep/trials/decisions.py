@@ -7,8 +7,8 @@ import numpy as np
 
 from lssvm_sweep.arrays import Array, Floats, Ints
 from lssvm_sweep.data.model import Model
-from lssvm_sweep.learners.lssvm import distances
-from lssvm_sweep.learners.lssvm.machine import Machines
+from lssvm_sweep.learners.lssvm import geometry
+from lssvm_sweep.learners.lssvm.machine import Machines, TestPairs, TrainingPairs
 from lssvm_sweep.trials.block import Block
 
 _BATCH_ENTRIES = 1 << 21
@@ -53,12 +53,21 @@ def _batch(model: Model, block: Block, trials: slice) -> Iterator[Decisions]:
     point = block.point
     draws = [point.draw(trial) for trial in block.trials[trials]]
     tau = float(model.traces.tau(point.c1))
-    training, test = distances.from_pieces(model.pieces(draws), point.p, tau, block.precision)
-    for group, wanted in _groups(block, group_size(block, len(test))):
+    with_lengths = geometry.needs_lengths(block.kernels)
+    pairs = geometry.from_pieces(model.pieces(draws), point.p, tau, block.precision, with_lengths)
+    yield from decisions_from(*pairs, block, trials, group_size(block, len(draws)))
+
+
+def decisions_from(
+    training: TrainingPairs, test: TestPairs, block: Block, trials: slice, most_kernels: int
+) -> Iterator[Decisions]:
+    """Fit and decide every cell of some of a block's trials, given their pairs of samples."""
+    labels = block.point.draw(0).y
+    for group, wanted in _groups(block, most_kernels):
         kernels = [block.kernels[k] for k in group]
-        machines = Machines.fit(kernels, training, draws[0].y, np.take(block.gammas, wanted))
+        machines = Machines.fit(kernels, training, labels, np.take(block.gammas, wanted))
         for k, h, failure in zip(group, machines.decide(test), machines.failure, strict=True):
-            by_class = h.reshape(len(test), len(wanted), 2, point.n_test)
+            by_class = h.reshape(len(h), len(wanted), 2, block.point.n_test)
             yield Decisions(k, wanted, trials, by_class.swapaxes(0, 1), failure.T)
 
 

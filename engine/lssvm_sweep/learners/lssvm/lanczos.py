@@ -5,11 +5,11 @@ matrix and shift alone.
 """
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
 from lssvm_sweep.arrays import Bools, Floats
-from lssvm_sweep.learners.lssvm.packed import SMALL_ORDER, Packed
 
 TOLERANCE = {"float64": 1e-11, "float32": 1e-5}
 """Of the residual, relative to |P y|."""
@@ -19,17 +19,23 @@ _CHUNK = 8
 """Steps per product when a solution is put together. A product's bits change with its length."""
 
 
-def step_limit(n: int) -> int:
-    """A small system runs to its end; a large one until the direct solver is the cheaper."""
-    return n - 1 if n <= SMALL_ORDER else max(SMALL_ORDER // 2, n // 4)
+class Matrices(Protocol):
+    """A stack of symmetric n x n matrices, known by their products with vectors."""
+
+    n: int
+    precision: str
+    step_limit: int
+
+    def times(self, vectors: Floats, wanted: Bools | None = None) -> Floats:
+        """(system, n): each matrix times its vector, in float64. Rows not wanted may be 0."""
 
 
-def solve(matrices: Packed, scale: Floats, y: Floats, shifts: Floats) -> tuple[Floats, Bools]:
+def solve(matrices: Matrices, scale: Floats, y: Floats, shifts: Floats) -> tuple[Floats, Bools]:
     """alpha (system, shift, n) for A = scale * matrices, and where its residual is small enough.
 
     `scale` is (system, 1), `shifts` is (system, shift), and y has mean 0.
     """
-    tolerance = TOLERANCE[matrices.entries.dtype.name]
+    tolerance = TOLERANCE[matrices.precision]
     size = np.linalg.norm(y)
     basis, images, weights = _run(matrices, scale, y / size, shifts, tolerance)
     weights *= size
@@ -42,13 +48,13 @@ def solve(matrices: Packed, scale: Floats, y: Floats, shifts: Floats) -> tuple[F
 
 
 def _run(
-    matrices: Packed, scale: Floats, start: Floats, shifts: Floats, tolerance: float
+    matrices: Matrices, scale: Floats, start: Floats, shifts: Floats, tolerance: float
 ) -> tuple[Floats, Floats, Floats]:
     """Each Lanczos vector v and P A v, (system, step, n), and v's weights (system, shift, step).
 
     The tridiagonal T + s I is factored as L D L' while it grows, which gives each shift's residual.
     """
-    systems, n, limit = len(scale), matrices.n, step_limit(matrices.n)
+    systems, n, limit = len(scale), matrices.n, matrices.step_limit
     # The direction of 1 stands first, so that to orthogonalise is also to apply P.
     directions, images = np.empty((2, systems, 1 + limit + _CHUNK, n))
     directions[:, 0], directions[:, 1] = n**-0.5, start

@@ -5,35 +5,50 @@ With P = I - 11'/n, and K0 the kernel matrix with 0 on its diagonal:
     alpha = (P K0 P + (n/gamma + f(0)) I)^-1 P y
     h(x)  = g(x) - (c2 - c1) = alpha' (k(x) - K0 1/n)
 
-Both still hold when a constant is taken from f, so f is replaced by its `Variation`.
+Both still hold when a constant is taken from f, so f is replaced by its `Variation`. A kernel of
+inner products has no one value on its diagonal: there K0 is the whole matrix, and f(0) is left out.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from lssvm_sweep.arrays import Array, Floats
 from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.learners.lssvm import direct, lanczos
-from lssvm_sweep.learners.lssvm.distances import Training
-from lssvm_sweep.learners.lssvm.packed import Packed, diagonal
-
-_PANEL = 1 << 15
-"""Kernel entries of one trial that are evaluated together, so that their passes stay in cache."""
+from lssvm_sweep.learners.lssvm.lanczos import Matrices
+from lssvm_sweep.learners.lssvm.packed import Packed
 
 _NO_DIAGONAL = "f(0) + n/gamma, the diagonal of the system, is not finite"
-_NOT_FINITE = "f is not finite at the distance between two training samples"
+_NOT_FINITE = "f is not finite at the distance between two training samples, or their inner product"
 _SINGULAR = {
     "float64": "the system is singular: -n/gamma is an eigenvalue of the centred kernel matrix",
     "float32": 'the system is too near singular for float32: use precision = "float64"',
 }
+_NOT_CONVERGED = (
+    "the system did not converge, and a split trial has no direct solver: "
+    "use a smaller gamma, or run the trial whole"
+)
 
 
-def panel_rows(n: int, m: int) -> int:
-    """How many of m test samples make one panel."""
-    return min(m, max(16, _PANEL // n))
+class TrainingPairs(Protocol):
+    """What a fit needs of the training set, whether it is held here or in strips elsewhere."""
+
+    @property
+    def tau(self) -> float: ...
+
+    @property
+    def least(self) -> Floats: ...
+
+    def matrices(self, kernels: Sequence[Kernel]) -> Matrices: ...
+
+
+class TestPairs(Protocol):
+    """What a decision needs of the test set, as `geometry.Between` gives it."""
+
+    def products(self, kernels: Sequence[Kernel], least: Floats, weights: Floats) -> Floats: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +56,10 @@ class Machines:
     """One fitted LS-SVM per kernel, trial and gamma."""
 
     kernels: Sequence[Kernel]
-    tau: float
     least: Floats
-    """(trial, 1), as in `Training`."""
+    """(trial, 1): the least training distance, in the working type."""
+    scale: Floats
+    """(kernel, trial, 1), of the kernel's variation."""
     alpha: Floats
     """(kernel, trial, gamma, n)"""
     row_means: Floats
@@ -53,59 +69,48 @@ class Machines:
 
     @classmethod
     def fit(
-        cls, kernels: Sequence[Kernel], training: Training, labels: Floats, gammas: Floats
+        cls, kernels: Sequence[Kernel], training: TrainingPairs, labels: Floats, gammas: Floats
     ) -> Self:
         """`labels` (n,) are -1 and +1."""
-        (trials, n), pairs = training.norms.shape, training.pairs
+        kernels, trials, n = [k.equivalent() for k in kernels], len(training.least), len(labels)
         variations = [kernel.variation(training.tau, training.least) for kernel in kernels]
-        entries = np.empty((len(kernels), *pairs.shape), pairs.dtype)
-        for start in range(0, pairs.shape[1], _PANEL):
-            for variation, out in zip(variations, entries, strict=True):
-                variation.write(pairs[:, start : start + _PANEL], out[:, start : start + _PANEL])
-        entries[..., diagonal(n)] = 0
+        scale = np.stack([variation.scale for variation in variations])
         results = _solve(
-            Packed(entries.reshape(-1, pairs.shape[1])),
-            np.concatenate([variation.scale for variation in variations]),
+            training.matrices(kernels),
+            scale.reshape(-1, 1),
             labels - labels.mean(),
             np.repeat([n / gammas + variation.at_zero for variation in variations], trials, axis=0),
         )
         alpha, row_means, failure = (x.reshape(-1, trials, *x.shape[1:]) for x in results)
-        return cls(kernels, training.tau, training.least, alpha, row_means, failure)
+        return cls(kernels, training.least, scale, alpha, row_means, failure)
 
-    def decide(self, distances: Floats) -> Floats:
-        """h (kernel, trial, gamma, test), from the test distances (trial, test, n)."""
-        trials, m, n = distances.shape
-        variations = [kernel.variation(self.tau, self.least) for kernel in self.kernels]
+    def decide(self, test: TestPairs) -> Floats:
+        """h (kernel, trial, gamma, test)"""
         size = np.abs(self.alpha).max(axis=-1, keepdims=True)
-        alpha = (self.alpha / size).astype(distances.dtype, copy=False)
-        h = np.empty((*alpha.shape[:-1], m))
-        rows = panel_rows(n, m)
-        buffer = np.empty((trials, rows * n), distances.dtype)
-        for start in range(0, m, rows):
-            panel = distances[:, start : start + rows].reshape(trials, -1)
-            values = buffer[:, : panel.shape[1]]
-            for variation, weights, out in zip(variations, alpha, h, strict=True):
-                variation.write(panel, values)
-                # One product per gamma: in a product for all, its bits would depend on the others.
-                np.matvec(values.reshape(trials, 1, -1, n), weights, out[..., start : start + rows])
+        alpha = (self.alpha / size).astype(self.least.dtype, copy=False)
+        h = test.products(self.kernels, self.least, alpha)
         h -= np.vecdot(alpha, self.row_means)[..., None]
-        h *= size * np.stack([variation.scale for variation in variations])[..., None]
+        h *= size * self.scale[..., None]
         return h
 
 
 def _solve(
-    matrices: Packed, scale: Floats, y: Floats, shifts: Floats
+    matrices: Matrices, scale: Floats, y: Floats, shifts: Floats
 ) -> tuple[Floats, Floats, Array]:
     """The last three fields of `Machines`, with kernel and trial as one dimension."""
     row_means = matrices.times(np.ones((len(scale), len(y)))) / len(y)
     alpha, solved = lanczos.solve(matrices, scale, y, shifts)
     failure = np.full(solved.shape, "", object)
     finite, finite_shift = np.isfinite(row_means.sum(axis=1))[:, None], np.isfinite(shifts)
-    rest = ~solved & finite & finite_shift
-    for i in np.flatnonzero(rest.any(axis=1)).tolist():
-        alpha[i, rest[i]] = direct.solve(matrices.triangle(i), scale[i, 0], y, shifts[i, rest[i]])
-    alpha[~(finite & finite_shift)] = np.nan
-    failure[np.isnan(alpha[..., 0])] = _SINGULAR[matrices.entries.dtype.name]
+    if isinstance(matrices, Packed):
+        rest = ~solved & finite & finite_shift
+        for i in np.flatnonzero(rest.any(axis=1)).tolist():
+            hard = rest[i]
+            alpha[i, hard] = direct.solve(matrices.triangle(i), scale[i, 0], y, shifts[i, hard])
+        failure[np.isnan(alpha[..., 0])] = _SINGULAR[matrices.precision]
+    else:
+        failure[~solved] = _NOT_CONVERGED
     failure[~finite[:, 0]] = _NOT_FINITE
     failure[~finite_shift] = _NO_DIAGONAL
+    alpha[failure != ""] = np.nan
     return alpha, row_means[:, None], failure

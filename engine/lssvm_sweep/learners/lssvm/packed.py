@@ -22,6 +22,11 @@ def require_order(n: int) -> None:
         )
 
 
+def step_limit(n: int) -> int:
+    """Lanczos runs a small system to its end, a large one until the direct solver is cheaper."""
+    return n - 1 if n <= SMALL_ORDER else max(SMALL_ORDER // 2, n // 4)
+
+
 def diagonal(n: int) -> Ints:
     """Where the diagonal lies in LAPACK's packing: the lower triangle, column by column."""
     j = np.arange(n)
@@ -34,6 +39,7 @@ class Packed:
     def __init__(self, entries: Floats) -> None:
         self.entries = entries
         self.n = math.isqrt(2 * entries.shape[1])
+        self.precision, self.step_limit = entries.dtype.name, step_limit(self.n)
         self._spmv = get_blas_funcs("spmv", dtype=entries.dtype)
 
     def times(self, vectors: Floats, wanted: Bools | None = None) -> Floats:
