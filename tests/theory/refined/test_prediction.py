@@ -32,7 +32,7 @@ def test_a_cell_has_the_same_bits_whatever_else_is_asked(model):
     whole = refine(model, 40, 15, KERNELS, gammas)
     for kernels, chosen in [([2], [20]), ([12, 4, 1, 8], [23, 0, 7]), ([11], [5])]:
         part = refine(model, 40, 15, [KERNELS[k] for k in kernels], gammas[chosen])
-        for name in ("h_mean", "var", "error", "reason"):
+        for name in ("h_mean", "var", "skewness", "error", "reason"):
             expected = getattr(whole, name)[kernels][:, chosen]
             np.testing.assert_array_equal(getattr(part, name), expected)
 
@@ -91,7 +91,7 @@ def test_negating_the_whole_system_leaves_h_alone():
 def test_where_it_does_not_apply_there_is_a_reason_and_no_number(model, kernel, gamma, reason):
     theory = refine(model, 256, 128, [kernel], [gamma])
     assert reason in theory.reason[0, 0]
-    assert np.isnan([theory.h_mean, theory.var, theory.error]).all()
+    assert np.isnan([theory.h_mean, theory.var, theory.skewness, theory.error]).all()
 
 
 @st.composite

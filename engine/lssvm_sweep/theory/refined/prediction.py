@@ -11,7 +11,7 @@ from lssvm_sweep.arrays import Array, Floats, Ints
 from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.data.model import Model
 from lssvm_sweep.kernels import Kernel
-from lssvm_sweep.theory.asymptotic import gaussian_error
+from lssvm_sweep.theory.law import Law
 from lssvm_sweep.theory.refined import reasons
 from lssvm_sweep.theory.refined.limit import Limit, empirical_limit, gaussian_limit
 from lssvm_sweep.theory.refined.pair import MAX_ORDER, order, pair_of
@@ -19,6 +19,7 @@ from lssvm_sweep.theory.refined.resolvent import Resolvent
 from lssvm_sweep.theory.refined.ridge import Ridge, ridge
 from lssvm_sweep.theory.refined.rows import MAX_BATCH, MIN_ROWS
 from lssvm_sweep.theory.refined.shells import Expansion, Shells
+from lssvm_sweep.theory.refined.skewness import Probes
 
 _CELLS_AT_ONCE = 256
 _NEARLY_ZERO = 1e-12
@@ -33,6 +34,8 @@ class Refined:
     """(kernel, gamma, cls): E_a - (c2 - c1)"""
     var: Floats
     """(kernel, gamma, cls)"""
+    skewness: Floats
+    """(kernel, gamma, cls); NaN on real data, where h takes its shape from the rows"""
     error: Floats
     """(kernel, gamma, cls): the error at g = c2 - c1"""
     reason: Array
@@ -40,8 +43,8 @@ class Refined:
 
     @classmethod
     def blank(cls, kernels: int, gammas: int, reason: str) -> Self:
-        h_mean, var, error = np.full((3, kernels, gammas, 2), np.nan)
-        return cls(h_mean, var, error, np.full((kernels, gammas), reason, object))
+        h_mean, var, skewness, error = np.full((4, kernels, gammas, 2), np.nan)
+        return cls(h_mean, var, skewness, error, np.full((kernels, gammas), reason, object))
 
 
 def peak_bytes(model: Model) -> int:
@@ -70,7 +73,7 @@ def refine(model: Model, n: int, n1: int, kernels: Sequence[Kernel], gamma: Arra
     else:
         exact = gaussian_limit(pair, model.traces, sizes, kernels)
     shells, resolvent = Shells.of(model.traces, sizes), Resolvent(pair, model.p)
-    expansion = Expansion.of(kernels, shells)
+    expansion, probes = Expansion.of(kernels, shells), Probes.of(kernels, shells)
     magnitude = expansion.magnitude()
     result.reason[:] = np.where(np.isfinite(magnitude), exact.reason, reasons.NOT_FINITE)[:, None]
 
@@ -80,7 +83,11 @@ def refine(model: Model, n: int, n1: int, kernels: Sequence[Kernel], gamma: Arra
         M1, W1 = (start.mean / start.gain)[repeat], (start.var / start.gain / start.gain)[repeat]
         found = ridge(expansion[k], shells, resolvent, gamma[g])
         mean, var, result.reason[k, g] = _joined(exact, k, M1, W1, found)
-        error = exact.shape.error(k, mean, var) if exact.shape else gaussian_error(mean, var)
+        if exact.shape:
+            error = exact.shape.error(k, mean, var)
+        else:
+            skewness = np.where(np.isnan(var), np.nan, probes.skewness(k, found))
+            result.skewness[k, g], error = skewness, Law(mean, var, skewness).error(np.zeros(()))
         result.h_mean[k, g], result.var[k, g], result.error[k, g] = mean, var, error
     return result
 

@@ -54,12 +54,13 @@ class Resolvent:
             w = expit(log_ratio[cells, None])
             # The poles may lie close to w = 0 or 1, but keep their distance from the log ratio.
             values, slopes = _lagrange(_STEP * nodes, log_ratio[cells, None])
-            values, slopes = np.where(
-                small[cells, None],
-                _lagrange(expit(_STEP * nodes), w),
-                (values, slopes / (w * (1 - w))),
+            slopes /= w * (1 - w)
+            if (plainly := small[cells]).any():
+                values[plainly], slopes[plainly] = _lagrange(expit(_STEP * nodes), w[plainly])
+            eigenvalues, diagonals = map(
+                np.array, zip(*map(self._node, nodes.tolist()), strict=True)
             )
-            at_nodes = np.stack([_node_sums(*self._node(int(i)), s[cells]) for i in nodes], -1)
+            at_nodes = np.moveaxis(_node_sums(eigenvalues, diagonals, s[cells]), 1, -1)
             plain, along = np.moveaxis((at_nodes[:, :2] * values[:, None, None]).sum(-1), 1, 0)
             across = (at_nodes[:, 2] * slopes[:, None]).sum(-1)
             sums[cells] = np.stack([plain, along + (1 - w) * across, along - w * across], axis=1)
@@ -93,17 +94,16 @@ def _diagonalise(matrices: Matrices, node: int) -> tuple[Floats, Floats]:
 
 
 def _node_sums(eigenvalues: Floats, diagonals: Floats, s: Floats) -> Floats:
-    """As `_shared_sums`, with B in (Q, Q C(w) Q, C(w) Q)."""
-    q = _inverse(1 + s * eigenvalues)
-    return np.stack([q, eigenvalues * q**2, eigenvalues * q], axis=1) @ diagonals
+    """(cell, node, 3, 3): as `_shared_sums`, with B in (Q, Q C(w) Q, C(w) Q)."""
+    q = _inverse(1 + s[..., None] * eigenvalues)
+    return np.stack([q, eigenvalues * q**2, eigenvalues * q], axis=2) @ diagonals
 
 
 def _lagrange(nodes: Floats, w: Floats) -> tuple[Floats, Floats]:
     """(cell, node): the weights that interpolate a function at w (cell, 1), and its slope."""
-    values, slopes = np.ones((len(w), len(nodes))), np.zeros((len(w), len(nodes)))
-    for node in nodes:
-        others = nodes != node
-        spacings = nodes[others] - node
-        slopes[:, others] = (slopes[:, others] * (w - node) + values[:, others]) / spacings
-        values[:, others] *= (w - node) / spacings
-    return values, slopes
+    # Node j's weight is a product over the other nodes i, and its slope leaves each out in turn.
+    same = np.eye(len(nodes), dtype=bool)
+    spacings = np.where(same, np.inf, nodes[:, None] - nodes)
+    factors = np.where(same, 1, (w - nodes)[:, None] / spacings)
+    without_one = np.where(same, 1, factors[:, :, None]).prod(-1)
+    return factors.prod(-1), (without_one / spacings).sum(-1)

@@ -38,6 +38,20 @@ class Ridge:
     """(cell,): whether the system may be too close to singular for h to have stable moments"""
     crowded: Bools
     """(cell,): whether the terms past the linear one are too few to be taken as noise"""
+    omega: Floats
+    """(cell, k)"""
+    residual: Floats
+    """(cell, k): the label less the mean of h"""
+    shell_var: Floats
+    """(cell, k): the variance of h"""
+    unexplained: Floats
+    """(cell,): d'Q d / |d|^2"""
+    product: Floats
+    """(cell, cls, cls): tr C_a Q C_b Q"""
+    Phi: Floats
+    """(cell, k, l): the kernel between the shells, less what the linear features absorb"""
+    G: Floats
+    """(cell, k, l): what takes the shells' weighted labels to their means of h"""
 
 
 def ridge(kernel: Expansion, shells: Shells, resolvent: Resolvent, gamma: Floats) -> Ridge:
@@ -52,7 +66,8 @@ def ridge(kernel: Expansion, shells: Shells, resolvent: Resolvent, gamma: Floats
     gain = _sum(omega)
     unexplained = seen.mean_distance / (shells.traces.mean_distance or 1)
     centring = _IDENTITY - (omega / gain)[:, None]
-    M = centring @ (kernel.level + unexplained[:, None, None] * kernel.signal) @ centring.mT
+    Phi = kernel.level + unexplained[:, None, None] * kernel.signal
+    M = centring @ Phi @ centring.mT
     system = _IDENTITY + M * omega[:, None]
     G = _solve(system, M)
     y = SIGNS[CLASS] - np.diff(shells.sizes) / n
@@ -82,7 +97,9 @@ def ridge(kernel: Expansion, shells: Shells, resolvent: Resolvent, gamma: Floats
         & (kernel.definite & (gain[:, 0] > 0) | (noise_radius < _MAX_INDEFINITE_NOISE))
     )
     crowded = kernel.definite & (noise_radius > _MAX_NOISE)
-    return Ridge(mean, var, gain, ~stable, crowded)
+    return Ridge(
+        mean, var, gain, ~stable, crowded, omega, y - E, V, unexplained, seen.product, Phi, G
+    )
 
 
 def _fixed_point(L: Floats, S: Floats, shells: Shells, resolvent: Resolvent) -> Floats:

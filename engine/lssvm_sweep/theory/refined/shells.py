@@ -17,12 +17,22 @@ from lssvm_sweep.kernels import Kernel
 CLASS = np.array([0, 0, 1, 1])
 """Of each shell."""
 _OUTWARD = np.array([-1, 1, -1, 1])
-_ROUNDING = 1e-6
+ROUNDING = 1e-6
 
 
 def by_class(values: Floats) -> Floats:
     """The sums (..., cls) of values (..., k)."""
     return values[..., ::2] + values[..., 1::2]
+
+
+def gamma_rule(variance: Floats, nodes: int) -> tuple[Floats, Floats]:
+    """(cls, node): the Gauss rule's nodes and weights, for gamma laws of mean 1 and `variance`."""
+    i, v = np.arange(nodes), variance[:, None]
+    jacobi = np.zeros((len(v), nodes, nodes))
+    jacobi[:, i, i] = 1 + 2 * i * v
+    jacobi[:, i[1:], i[:-1]] = np.sqrt(i[1:] * v * (1 + i[:-1] * v))
+    values, vectors = np.linalg.eigh(jacobi)
+    return values, vectors[:, 0] ** 2
 
 
 @dataclass(frozen=True)
@@ -34,13 +44,16 @@ class Shells:
     """(k,): of its class"""
     stretch: Floats
     """(k,)"""
+    norm_variance: Floats
+    """(cls,): of a sample's squared norm, over its mean squared"""
 
     @classmethod
     def of(cls, traces: Traces, sizes: Floats) -> Self:
         """The two-point Gauss rule of the gamma law with the squared norm's mean and variance."""
-        v = np.nan_to_num(2 * np.diag(traces.product) / traces.trace**2)[CLASS]
+        u = np.nan_to_num(2 * np.diag(traces.product) / traces.trace**2, posinf=0)
+        v = u[CLASS]
         share = (1 - _OUTWARD * np.sqrt(v / (1 + v))) / 2
-        return cls(traces, sizes, share, 1 + v + _OUTWARD * np.sqrt(v * (1 + v)))
+        return cls(traces, sizes, share, 1 + v + _OUTWARD * np.sqrt(v * (1 + v)), u)
 
     @property
     def counts(self) -> Floats:
@@ -59,7 +72,7 @@ class Shells:
         mean = np.add.outer(norm, norm) + apart * traces.mean_distance
         inner = np.outer(r, r) * traces.product[CLASS][:, CLASS]
         sd = 2 * np.sqrt(inner + apart * np.add.outer(spread, spread))
-        return mean / traces.p, np.fmax(sd, _ROUNDING * mean.max()) / traces.p
+        return mean / traces.p, np.fmax(sd, ROUNDING * mean.max()) / traces.p
 
 
 @dataclass(frozen=True)
@@ -97,7 +110,7 @@ class Expansion:
         one_sign = np.abs(np.sign(slope).sum(axis=1, keepdims=True)) == len(CLASS)
         common = (slope * shells.counts).sum(axis=1, keepdims=True) / shells.sizes.sum()
         slope = np.where(one_sign, slope, common)
-        rest = np.maximum(slopes**2 - (1 + _ROUNDING) * slope[:, :, None] * slope[:, None], 0)
+        rest = np.maximum(slopes**2 - (1 + ROUNDING) * slope[:, :, None] * slope[:, None], 0)
         linear = slope * shells.stretch * shells.traces.trace[CLASS]
         return cls(
             level=level - level[:, :1, :1],
