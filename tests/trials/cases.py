@@ -9,6 +9,7 @@ from lssvm_sweep.data.covariances import Diagonal, Toeplitz
 from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.data.gaussian import GaussianMixture
 from lssvm_sweep.data.traces import Traces
+from lssvm_sweep.data.two_classes import norm_variance
 from lssvm_sweep.kernels import Custom, Gaussian, Laplace, Matched, Quadratic
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.trials.block import Block
@@ -44,7 +45,7 @@ def real_model(first, second, scale=1.0, noise_variance=0.0):
         mean_distance=d @ d,
         mean_spread=np.array([d @ c @ d for c in covariances]),
     )
-    return Empirical((first, second), traces, scale, noise_variance)
+    return Empirical((first, second), traces, norm_variance((first, second)), scale, noise_variance)
 
 
 def block_of(model, n, kernels=KERNELS, gammas=GAMMAS, *, n1=None, n_test=16, trials=1, **changes):

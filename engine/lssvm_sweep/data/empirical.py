@@ -20,6 +20,8 @@ class Empirical(Sampler):
     """(N_a, p) in float64. All points of a study share these arrays."""
     row_traces: Traces
     """Of the rows' sample means and covariances (ddof 1)."""
+    row_norm_variance: Floats
+    """(2,): of the squared norms of each class's centred rows (ddof 1)."""
     scale: float
     noise_variance: float
 

@@ -55,6 +55,7 @@ class TwoClasses:
     rows: tuple[Floats, Floats]
     """(N_a, p), less the mean of all samples if `normalise`."""
     traces: Traces
+    norm_variance: Floats
     feature_variance: float
     entry_variance: float
     normalise: bool
@@ -70,14 +71,17 @@ class TwoClasses:
             for samples in rows:
                 samples -= moments.origin
                 samples -= moments.shift
-        traces = sample_traces(rows)
-        return cls(rows, traces, moments.feature_variance, moments.entry_variance, normalise)
+        traces, spread = sample_traces(rows), norm_variance(rows)
+        return cls(
+            rows, traces, spread, moments.feature_variance, moments.entry_variance, normalise
+        )
 
     def model(self, snr_db: float) -> Empirical:
         """With white noise, and scaled, if `normalise`, so that E|x|^2 = p, noise included."""
         noise = 10 ** (-snr_db / 10) * self.entry_variance
         power = self.feature_variance + noise if self.normalise else 1.0
-        return Empirical(self.rows, self.traces, 1 / math.sqrt(power), noise / power)
+        scale = 1 / math.sqrt(power)
+        return Empirical(self.rows, self.traces, self.norm_variance, scale, noise / power)
 
 
 def _gather(
@@ -148,6 +152,12 @@ def sample_traces(rows: tuple[Floats, Floats]) -> Traces:
         mean_distance=_squared_norm(difference),
         mean_spread=np.array(spread),
     )
+
+
+def norm_variance(rows: tuple[Floats, Floats]) -> Floats:
+    """(2,): the variance (ddof 1) of the squared norms of each class's centred rows."""
+    centred = (samples - samples.mean(axis=0) for samples in rows)
+    return np.array([np.einsum("ij,ij->i", x, x).var(ddof=1) for x in centred])
 
 
 def _squared_norm(values: Floats) -> float:
