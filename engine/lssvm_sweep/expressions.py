@@ -1,6 +1,7 @@
 """Safe arithmetic, on numbers and arrays. The text is parsed and walked, never executed."""
 
 import ast
+import re
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -79,6 +80,11 @@ class Expression:
         """The value. An undefined result is NaN or inf, for the caller to judge."""
         with np.errstate(all="ignore"):
             return _walk(self._tree, values, float, lambda function, *args: function(*args))
+
+    def substituted(self, values: Mapping[str, float]) -> str:
+        """Return the text with these values in place of their names."""
+        words = {name: f"({values[name]!r})" for name in self.names & values.keys()}
+        return re.sub(r"\b[^\W\d]\w*\b(?!\()", lambda m: words.get(m[0], m[0]), self.text)
 
     def derivatives(self, name: str, values: Mapping[str, Floats]) -> Jet:
         """The value and its first two derivatives in `name`, exact to rounding."""
@@ -191,3 +197,6 @@ def _chain_rule(function: np.ufunc, u: Jet, v: Jet = (0.0, 0.0, 0.0)) -> Jet:
         case _:
             first = function(u0, v0) == u0
             return function(u0, v0), np.where(first, u1, v1), np.where(first, u2, v2)
+
+
+ONE = Expression.parse("1")

@@ -5,12 +5,12 @@ A new family is one class here, listed in `AnyKernel`.
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.expressions import Expression
@@ -205,17 +205,26 @@ class Matched(_Parabola):
 
 
 class _Written(Kernel):
-    """f is the user's expression of x, and of tau if need be."""
+    """f is the user's expression of x. It may use tau and, in a study, n, p and the parameters."""
 
     f: str
 
     @field_validator("f")
     @classmethod
-    def _canonical(cls, text: str) -> str:
+    def _canonical(cls, text: str, info: ValidationInfo) -> str:
+        _parse(text).require_names(["x", "tau", *(info.context or ())])
         if "x" not in _parse(text).names:
             meaning = "inner product" if cls.geometry == "inner" else "squared distance"
             raise ValueError(f"{text!r} does not depend on x, the {meaning} over p")
         return _parse(text).text
+
+    @property
+    def names(self) -> frozenset[str]:
+        return _parse(self.f).names - {"x", "tau"}
+
+    def at(self, values: Mapping[str, float]) -> Self:
+        numbers = {name: values[name] for name in self.names}
+        return self.model_copy(update={"f": _parse(self.f).substituted(numbers)})
 
     def __call__(self, x: Floats, tau: Floats | float) -> Floats:
         return _parse(self.f)({"x": x, "tau": tau})
@@ -270,7 +279,7 @@ class Linear(Kernel):
 
 @lru_cache(maxsize=1024)
 def _parse(text: str) -> Expression:
-    return Expression.parse(text, ("x", "tau"))
+    return Expression.parse(text, allowed=None)
 
 
 AnyKernel = Annotated[

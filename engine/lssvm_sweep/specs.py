@@ -2,12 +2,22 @@
 
 import json
 import math
+from collections.abc import Collection, Mapping
 from numbers import Real
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
-from lssvm_sweep.errors import InputError, suggestion
+from lssvm_sweep.errors import InputError, located, suggestion
 from lssvm_sweep.expressions import Expression
 
 
@@ -27,10 +37,20 @@ def round_half_up(value: float) -> int:
     return math.floor(value + 0.5 + 1e-6)
 
 
+class Computed(float):
+    """The value of an option's expression at a point. An option that counts rounds it."""
+
+
+class _UsesNames(InputError):
+    """An expression has names, where only a kernel or a classifier in a study may have them."""
+
+
 def number(value: object) -> float:
     """A number, or an expression without names, as a snapped float that is not NaN."""
     if isinstance(value, bool) or not isinstance(value, Real | str):
         raise InputError(f"expected a number, not {value!r}")
+    if isinstance(value, str) and (names := Expression.parse(value, allowed=None).names):
+        raise _UsesNames(f"unknown name {min(names)!r} in {value!r}; only numbers may be used here")
     try:
         result = float(Expression.parse(value)({}) if isinstance(value, str) else value)
     except OverflowError:
@@ -45,6 +65,8 @@ def whole(value: object) -> int:
     if isinstance(value, int) and not isinstance(value, bool):
         return value
     result = number(value)
+    if isinstance(value, Computed):
+        return round_half_up(result)
     if not result.is_integer():
         raise InputError(f"expected a whole number, not {value!r}")
     return int(result)
@@ -74,10 +96,55 @@ class Frozen(BaseModel):
 
 
 class Spec(Frozen):
-    """A family with its options, such as one kernel. An option that is None is left out."""
+    """A family with its options, such as one kernel. An option that is None is left out.
+
+    In a study, a numeric option may hold an `Expression` until `at` gives its value at a point.
+    The context of the validation is then the names that it may use.
+    """
 
     tag: ClassVar[str] = "family"
     """The field that names the family."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_expressions(
+        cls, table: Any, check: ModelWrapValidatorHandler[Self], info: ValidationInfo
+    ) -> Self:
+        try:
+            return check(table)
+        except ValidationError as error:
+            keys = [
+                str(finding["loc"][0])
+                for finding in error.errors()
+                if isinstance(finding.get("ctx", {}).get("error"), _UsesNames)
+            ]
+            if not (keys and info.context):
+                raise
+        expressions = {}
+        for key in keys:
+            with located(key):
+                expressions[key] = _parsed(table[key], info.context)
+        # The other options are checked now, beside defaults or ones. `at` checks these.
+        others = {key: value for key, value in table.items() if key not in keys}
+        ones = {key: 1 for key in keys if cls.model_fields[key].is_required()}
+        return check(others | ones).model_copy(update=expressions)
+
+    @property
+    def names(self) -> frozenset[str]:
+        """Those that the options' expressions use."""
+        return names_in(tuple(self.options().values()))
+
+    def at(self, values: Mapping[str, float]) -> Self:
+        """Return this spec with numbers in place of its expressions, checked as any others are."""
+        if not self.names:
+            return self
+        table = {key: evaluated(value, values) for key, value in self.options().items()}
+        try:
+            return self.model_validate(table)
+        except ValidationError as error:
+            finding = error.errors()[0]
+        reason = finding["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        raise InputError(f"{finding['loc'][0]} is {as_text(finding['input'])}: {reason}")
 
     @property
     def kind(self) -> str:
@@ -90,12 +157,12 @@ class Spec(Frozen):
     @property
     def label(self) -> str:
         """Such as `gaussian(sigma2=0.25)`. Specs with one label have the same options."""
-        options = ",".join(f"{key}={_text(value)}" for key, value in self.options().items())
+        options = ",".join(f"{key}={as_text(value)}" for key, value in self.options().items())
         return f"{self.kind}({options})"
 
     def as_dict(self) -> dict[str, Any]:
         """The study's form of this spec, in strict JSON: inf is a string."""
-        return {self.tag: self.kind} | {k: _plain(v) for k, v in self.options().items()}
+        return {self.tag: self.kind} | {k: as_plain(v) for k, v in self.options().items()}
 
     def as_json(self) -> str:
         return json.dumps(self.as_dict(), sort_keys=True, separators=(",", ":"), allow_nan=False)
@@ -108,12 +175,52 @@ class Spec(Frozen):
                 flat[key] = value.kind
                 flat |= {f"{key}_{inner}": v for inner, v in value.flat_options().items()}
             else:
-                flat[key] = float(value) if type(value) in (int, float) else _text(value)
+                flat[key] = float(value) if type(value) in (int, float) else as_text(value)
         return flat
 
 
-def _text(value: object) -> str:
+def _parsed(value: object, allowed: Collection[str]) -> object:
+    if isinstance(value, list | tuple):
+        return tuple(_parsed(item, allowed) for item in value)
+    if isinstance(value, str) and (expression := Expression.parse(value, allowed)).names:
+        return expression
+    return number(value)
+
+
+def names_in(option: object) -> frozenset[str]:
+    """Return the names that the expressions in an option use."""
+    if isinstance(option, tuple):
+        return frozenset().union(*map(names_in, option))
+    return option.names if isinstance(option, Expression | Spec) else frozenset()
+
+
+def evaluated(option: object, values: Mapping[str, float]) -> Any:
+    """Return an option with each expression in it replaced by its value."""
+    match option:
+        case Expression():
+            return Computed(finite_value(option, values))
+        case Spec():
+            return option.at(values)
+        case tuple():
+            return tuple(evaluated(item, values) for item in option)
+        case _:
+            return option
+
+
+def finite_value(expression: Expression, names: Mapping[str, float]) -> float:
+    expression.require_names(names)
+    value = float(expression(names))
+    if not math.isfinite(value):
+        at = "".join(f", at {name} = {digits(names[name])}" for name in sorted(expression.names))
+        raise InputError(f"{expression.text} is not a finite number{at}")
+    return value
+
+
+def as_text(value: object) -> str:
+    """Return an option as a label shows it."""
     match value:
+        case Expression():
+            return value.text
         case Spec():
             return value.label
         case bool():
@@ -121,18 +228,21 @@ def _text(value: object) -> str:
         case float():
             return digits(value)
         case tuple():
-            return f"[{','.join(map(_text, value))}]"
+            return f"[{','.join(map(as_text, value))}]"
         case _:
             return str(value)
 
 
-def _plain(value: object) -> object:
+def as_plain(value: object) -> object:
+    """Return an option in strict JSON."""
     match value:
         case Spec():
             return value.as_dict()
+        case Expression():
+            return value.text
         case float() if math.isinf(value):
             return str(value)
         case tuple():
-            return [_plain(item) for item in value]
+            return [as_plain(item) for item in value]
         case _:
             return value

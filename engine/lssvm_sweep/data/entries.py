@@ -5,7 +5,7 @@ A new distribution is one class here, listed in `DISTRIBUTIONS` under its name i
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +13,11 @@ from numpy.random import Generator
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
+from lssvm_sweep.own_code import Code
 
 
 class Entries(ABC):
-    """Independent entries of one distribution. A dataclass field is a parameter of it."""
+    """The entries of one class. A dataclass field is a parameter of their distribution."""
 
     @abstractmethod
     def draw(self, generator: Generator, shape: tuple[int, int]) -> Floats:
@@ -99,6 +100,29 @@ class Student(Entries):
 
     def moments(self) -> tuple[float, float]:
         return 0, 6 / (self.nu - 4) if self.nu > 4 else math.nan
+
+
+@dataclass(frozen=True)
+class OwnSampler(Entries):
+    """The user's draw(rng, size, p). It gives whole samples, whose entries may be dependent."""
+
+    code: Code
+    arguments: Mapping[str, float]
+
+    def draw(self, generator: Generator, shape: tuple[int, int]) -> Floats:
+        p, size = shape
+        z = self.code(generator, size, p, **self.arguments)
+        gave = f"{self.code.key}: {self.code.reference} gave"
+        if not isinstance(z, np.ndarray) or z.dtype.kind not in "biuf":
+            raise InputError(f"{gave} {z!r:.60}; it must give a NumPy array of real numbers")
+        if z.shape != (size, p):
+            raise InputError(f"{gave} shape {z.shape}; it must give (size, p) = {size, p}")
+        if not np.isfinite(z).all():
+            raise InputError(f"{gave} NaN or inf at p = {p}; every entry must be finite")
+        return z.T
+
+    def moments(self) -> tuple[float, float]:
+        return math.nan, math.nan
 
 
 DISTRIBUTIONS: dict[str, Callable[..., Entries]] = {

@@ -8,12 +8,15 @@ import numpy as np
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.covariances import Covariance, trace_of_product
-from lssvm_sweep.data.entries import Entries, Normal
+from lssvm_sweep.data.entries import Entries, Normal, OwnSampler
 from lssvm_sweep.data.sampler import Sampler
 from lssvm_sweep.data.streams import Draw, Stream
 from lssvm_sweep.data.traces import Traces
+from lssvm_sweep.errors import InputError
 
 _NO_FOURTH_MOMENT = "the entries have no fourth moment, so the distances have no variance"
+_OWN_SAMPLER = "the samples come from the user's own sampler, whose distribution is unknown"
+_PILOT_ENTRIES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +32,20 @@ class Mixture(Sampler):
 
     @property
     def beyond_theorem(self) -> str:
+        if self._has_own_sampler:
+            return _OWN_SAMPLER
         return _NO_FOURTH_MOMENT if np.isnan([z.moments() for z in self.entries]).any() else ""
+
+    @property
+    def _has_own_sampler(self) -> bool:
+        return any(isinstance(entries, OwnSampler) for entries in self.entries)
 
     @cached_property
     def traces(self) -> Traces:
+        if self._has_own_sampler:
+            unknown = np.full(2, np.nan)
+            trace = np.array([self._measured_trace(a) for a in (0, 1)])
+            return Traces(self.p, trace, np.full((2, 2), np.nan), np.nan, unknown)
         d = self.means[1] - self.means[0]
         both = self.covariances
         skewness_term, kurtosis_term = np.zeros((2, 2))
@@ -51,9 +64,30 @@ class Mixture(Sampler):
             kurtosis_term=kurtosis_term,
         )
 
+    def _measured_trace(self, a: int) -> float:
+        """Return tr C_a, unless a pilot sample is four standard errors away: then its estimate.
+
+        So tau is exact for a sampler of white entries, and near enough for any other.
+        """
+        covariance, entries = self.covariances[a], self.entries[a]
+        stated = float(covariance.variances().sum())
+        if not isinstance(entries, OwnSampler):
+            return stated
+        size = min(max(_PILOT_ENTRIES // self.p, 16), 256)
+        z = np.zeros((1, 1 + self.p, size))
+        z[0, 1:] = entries.draw(np.random.Generator(np.random.SFC64(0)), (self.p, size))
+        covariance.colour(z, 0)
+        x = z[0, 1:] - z[0, 1:].mean(axis=1, keepdims=True)
+        norms = np.einsum("ij,ij->j", x, x) * size / (size - 1)
+        if not 0 < norms.mean() < 1e100:
+            raise InputError(f"{entries.code.key}: the samples are all the same, or far too large")
+        is_white = abs(norms.mean() - stated) <= 4 * norms.std(ddof=1) / np.sqrt(size)
+        return stated if is_white else float(norms.mean())
+
     @property
     def piece_width(self) -> int:
-        return super().piece_width if all(c.streams for c in self.covariances) else self.p
+        streams = all(c.streams for c in self.covariances) and not self._has_own_sampler
+        return super().piece_width if streams else self.p
 
     def pieces(self, draws: Sequence[Draw]) -> Iterator[tuple[Floats, Floats]]:
         sizes = draws[0]

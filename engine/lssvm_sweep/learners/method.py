@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator, StrictBool, model_validator
 
 from lssvm_sweep.errors import InputError, suggestion
-from lssvm_sweep.specs import Count, Finite, Spec, number, whole
+from lssvm_sweep.specs import Computed, Count, Finite, Spec, number, whole
 
 MAX_LAYERS = 16
 
@@ -58,11 +58,12 @@ def count_or_share(least: int, *words: str) -> PlainValidator:
             return value
         if words and isinstance(value, str) and value[:1].isalpha() and value.isalnum():
             raise InputError(f"unknown value {value!r}; {suggestion(value, words)}")
-        if words and isinstance(value, float) and value == 1:
+        if words and type(value) is float and value == 1:
             raise InputError("1.0 could mean one or all; write 1 for one, or leave the key out")
         amount = number(value)
         if 0 < amount < 1:
             return amount
+        amount = float(whole(value)) if isinstance(value, Computed) else amount
         if amount.is_integer() and least <= amount <= 10**9:
             return int(amount)
         raise InputError(

@@ -33,7 +33,7 @@ def fit_classifier(path: str, train: TrainingSet, **options: Any) -> Fit:
 
     def decide(x: Floats) -> Floats:
         # Unlike `predict`, this lets a NaN through instead of calling it class 1.
-        with _one_openmp_thread():
+        with one_openmp_thread():
             return fitted.predict_proba(x) @ [-1.0, 1.0]
 
     return Fit(decide, converged=has_converged(fitted) if "max_iter" in options else nan)
@@ -51,6 +51,6 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="openmp")
 
 
-def _one_openmp_thread() -> AbstractContextManager[Any]:
+def one_openmp_thread() -> AbstractContextManager[Any]:
     """Unlike the limit on BLAS, this one is the calling thread's alone."""
     return _controller().limit(limits=1)

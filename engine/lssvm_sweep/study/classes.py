@@ -16,9 +16,9 @@ from lssvm_sweep.data.sources.files import checksum
 from lssvm_sweep.data.sources.matrices import read_array
 from lssvm_sweep.errors import InputError, located, suggestion
 from lssvm_sweep.expressions import Expression
-from lssvm_sweep.specs import Frozen
+from lssvm_sweep.specs import Frozen, finite_value
 from lssvm_sweep.study.point import Point
-from lssvm_sweep.study.validation import finite_value, formula
+from lssvm_sweep.study.validation import formula
 
 _CLASSES = ("class1", "class2")
 _ONE = formula(1)

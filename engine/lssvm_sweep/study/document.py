@@ -1,6 +1,7 @@
 """Finding and reading a study file, and changing its keys from outside."""
 
 import codecs
+import hashlib
 import os
 import re
 import tomllib
@@ -9,6 +10,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from lssvm_sweep.arrays import Array
 from lssvm_sweep.errors import InputError, suggestion
 
 MAX_BYTES = 2**20
@@ -78,19 +82,33 @@ def _decode(raw: bytes) -> str:
         return raw.decode("cp1252", errors="replace")
 
 
-def plain(value: Any, depth: int = 0) -> Any:
-    """A copy in TOML's own types, of what may hold arrays, tuples, ranges, fractions and paths."""
+def plain(value: Any, depth: int = 0, key: str = "", table: str = "") -> Any:
+    """Return a copy in TOML's own types, of what may hold arrays, tuples, fractions and paths.
+
+    The value is that of `key` in `table`. An array that stands for a file stays an array, and
+    None stays only among an estimator's options, where it is a value.
+    """
     if depth > MAX_DEPTH:
         raise InputError(f"a study may nest at most {MAX_DEPTH} levels")
-    if hasattr(value, "tolist"):
+    if key in ("file", "labels") and table != "parameters" and hasattr(value, "shape"):
+        return np.asarray(value) if value.shape else np.asarray(value).item()
+    if hasattr(value, "tolist") and not callable(value):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(k): plain(v, depth + 1) for k, v in value.items() if v is not None}
+        kept = {str(k): v for k, v in value.items() if v is not None or key == "options"}
+        return {k: plain(v, depth + 1, k, key) for k, v in kept.items()}
     if isinstance(value, list | tuple | range):
         if len(value) > MAX_BYTES:
             raise InputError(f"a list in a study may hold at most {MAX_BYTES:,} values")
         return [plain(item, depth + 1) for item in value]
     return str(value) if isinstance(value, Path | Fraction) else value
+
+
+def array_checksum(values: Array) -> str:
+    """Return the SHA-256 of an array that stands for a file."""
+    return hashlib.sha256(
+        f"{values.shape} {values.dtype.str}".encode() + values.tobytes()
+    ).hexdigest()
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -115,7 +133,7 @@ def override(document: Document, overrides: Mapping[str, Any]) -> Document:
                 raise InputError(f"{key}: the study has no such key; {suggestion(last, table)}")
             del table[last]
             continue
-        table[last] = _from_working_directory(last, plain(value))
+        table[last] = _from_working_directory(last, plain(value, 0, last, ".".join(tables)))
         for displaced in _DISPLACED.get(key, []):
             if displaced not in overrides:
                 table.pop(displaced.rpartition(".")[2], None)

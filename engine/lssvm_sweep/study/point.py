@@ -1,10 +1,15 @@
 """One point of a study's grid."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
+from lssvm_sweep.data.model import Model
 from lssvm_sweep.data.streams import Draw, point_key
-from lssvm_sweep.specs import digits
+from lssvm_sweep.expressions import ONE, Expression
+from lssvm_sweep.specs import Spec, digits, finite_value
+
+S = TypeVar("S", bound=Spec)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +25,7 @@ class Point:
     n1: int
     n_test: int
     trials: int
+    gamma_scale: Expression = ONE
 
     @property
     def c1(self) -> float:
@@ -35,6 +41,19 @@ class Point:
     def names(self) -> dict[str, float]:
         """What an expression may use."""
         return {"n": float(self.n), "p": float(self.p), **self.parameters}
+
+    def resolved(self, specs: Iterable[S], model: Model) -> tuple[S, ...]:
+        """Return kernels or classifiers with the values that their expressions have here."""
+        return tuple(spec.at(self._values(spec.names, model)) for spec in specs)
+
+    def scaled(self, gammas: Iterable[float], model: Model) -> tuple[float, ...]:
+        """Return the gammas that the LS-SVM uses here, given those on the axis."""
+        scale = finite_value(self.gamma_scale, self._values(self.gamma_scale.names, model))
+        return tuple(gamma * scale for gamma in gammas)
+
+    def _values(self, wanted: Collection[str], model: Model) -> dict[str, float]:
+        tau = {"tau": float(model.traces.tau(self.c1))} if "tau" in wanted else {}
+        return self.names | tau
 
     def draw(self, trial: int) -> Draw:
         key = point_key(self.seed, self.n, self.p, self.n1, self.parameters)

@@ -15,14 +15,14 @@ from lssvm_sweep.errors import InputError, located
 from lssvm_sweep.expressions import Expression
 from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.learners.classifiers import Classifier
-from lssvm_sweep.specs import Frozen, Positive, digits, round_half_up, whole
+from lssvm_sweep.specs import Frozen, Positive, digits, finite_value, round_half_up, whole
 from lssvm_sweep.study import document
 from lssvm_sweep.study.classes import ClassSection, GaussianClasses
 from lssvm_sweep.study.grid import Grid, GridSection
 from lssvm_sweep.study.names import TOP_LEVEL
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.real_data import DataSection, RealData
-from lssvm_sweep.study.validation import Formula, finite_value, formula, validate
+from lssvm_sweep.study.validation import Formula, formula, validate
 
 MAX_TRIALS = 10_000_000
 MAX_TEST_POINTS = 1_000_000

@@ -1,22 +1,24 @@
 """Checking the values of a study, with one message that names the place of a fault."""
 
-import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection
 from typing import Annotated, Any, TypeVar
 
 from pydantic import PlainValidator, TypeAdapter, ValidationError
 
 from lssvm_sweep.errors import InputError, suggestion
 from lssvm_sweep.expressions import Expression
-from lssvm_sweep.specs import digits, number
+from lssvm_sweep.specs import number
 
 T = TypeVar("T")
 
 
-def validate(adapter: TypeAdapter[T], value: Any, place: str = "") -> T:
+def validate(
+    adapter: TypeAdapter[T], value: Any, place: str = "", names: Collection[str] = ()
+) -> T:
+    """Check `value`. The options of a kernel or a classifier may be expressions of `names`."""
     try:
-        return adapter.validate_python(value)
+        return adapter.validate_python(value, context=names)
     except ValidationError as error:
         finding = error.errors()[0]
     place = _place(place, value, finding["loc"], missing=finding["type"] == "missing")
@@ -60,12 +62,3 @@ def formula(value: object) -> Expression:
 
 Formula = Annotated[Expression, PlainValidator(formula)]
 """One without names is held as its value, so that `2` and `"4/2"` are the same."""
-
-
-def finite_value(expression: Expression, names: Mapping[str, float]) -> float:
-    expression.require_names(names)
-    value = float(expression(names))
-    if not math.isfinite(value):
-        at = "".join(f", at {name} = {digits(names[name])}" for name in sorted(expression.names))
-        raise InputError(f"{expression.text} is not a finite number{at}")
-    return value

@@ -46,13 +46,14 @@ def theorem(traces: Traces, n: Ints, n1: Ints, kernels: Sequence[Kernel], gamma:
     f1, f2, p = f1[..., None], f2[..., None], traces.p.astype(float)[:, None, None]
     # A difference in the traces moves every distance, but no inner product of two samples.
     of_distances = np.array([kernel.geometry == "distance" for kernel in kernels])
-    gap2 = (traces.trace_difference[:, None] * of_distances)[..., None] ** 2
+    T = (traces.trace_difference[:, None] * of_distances)[..., None]
     D = (
         -2 * f1 / p * traces.mean_distance[:, None, None]
-        + f2 / p**2 * gap2
+        + f2 / p**2 * T**2
         + 2 * f2 / p**2 * traces.squared_difference[:, None, None]
     )
-    V1 = f2**2 / p**4 * gap2 * np.einsum("iaa->ia", traces.product)[:, None]
+    V1 = f2**2 / p**4 * T**2 * traces.norm_spread[:, None]
+    V1 -= 2 * f1 * f2 / p**3 * T * traces.skewness_term[:, None]
     V2 = 2 * f1**2 / p**2 * traces.mean_spread[:, None]
     V3 = 2 * f1**2 / p**2 * np.einsum("iab,ib->ia", traces.product, 1 / (n[:, None] * c))[:, None]
 

@@ -1,9 +1,11 @@
 """The unit of work: some trials of one point, for some of its cells."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from lssvm_sweep.arrays import Bools
+from lssvm_sweep.data.model import Model
+from lssvm_sweep.expressions import ONE
 from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.learners.classifiers import Classifier
 from lssvm_sweep.study.point import Point
@@ -25,3 +27,13 @@ class Block:
     keep_scores: int
     """Trials numbered below this keep their scores."""
     precision: Literal["float64", "float32"]
+
+    def resolved(self, model: Model) -> Self:
+        """Return this block as a trial needs it: its gammas scaled, and every option a number."""
+        return replace(
+            self,
+            point=replace(self.point, gamma_scale=ONE),
+            kernels=self.point.resolved(self.kernels, model),
+            gammas=self.point.scaled(self.gammas, model),
+            classifiers=self.point.resolved(self.classifiers, model),
+        )

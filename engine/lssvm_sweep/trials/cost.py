@@ -26,7 +26,7 @@ _IN_PRACTICE = 1.3
 
 def trial_seconds(model: Model, block: Block) -> float:
     """The CPU time of one trial on this machine, when it runs among the point's other trials."""
-    seconds = 0.0
+    block, seconds = block.resolved(model), 0.0
     if len(kernels := np.flatnonzero(block.cells.any(axis=1))):
         trials = min(batch_size(model, block), block.point.trials)
         systems = trials * min(group_size(block, trials), len(kernels))
@@ -40,7 +40,7 @@ def trial_seconds(model: Model, block: Block) -> float:
 
 def block_bytes(model: Model, block: Block) -> int:
     """The peak memory of `run_block`, its results included, should a system prove hard."""
-    results = work = 0
+    block, results, work = block.resolved(model), 0, 0
     if block.cells.any():
         require_order(block.point.n)
         results, work = result_bytes(block), _working_bytes(model, block)
@@ -98,6 +98,8 @@ def _steps(model: Model, block: Block, k: int) -> Floats:
         diagonal = kernel(np.full(1, tau / 2 if kernel.geometry == "inner" else 0.0), tau)
         ridge = point.n / np.compress(block.cells[k], block.gammas) + diagonal
         spread = np.sqrt(point.n * traces.product.sum()) / traces.trace.sum()
+        # A user's sampler, whose products are unknown, is taken to be white.
+        spread = np.nan_to_num(spread, nan=np.sqrt(point.n / point.p))
         bulk = np.array([[max(1 - spread, 0) ** 2], [(1 + spread) ** 2]])
         low, high = ridge - f0 + tau * f1 - tau * f1 * bulk
         root = np.sqrt(high / low)

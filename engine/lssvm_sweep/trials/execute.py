@@ -17,6 +17,7 @@ def run_block(model: Model, block: Block) -> dict[str, Array]:
     A numerical failure is a status and a reason, never an exception.
     """
     results: dict[str, Array] = {}
+    block = block.resolved(model)
     reuse_freed_memory()
     with one_thread():
         if block.cells.any():
@@ -29,7 +30,7 @@ def run_block(model: Model, block: Block) -> dict[str, Array]:
 
 def replay_trial(model: Model, block: Block) -> tuple[Floats, Floats, Floats]:
     """The training set, the test set and h (kernel, gamma, cls, sample) of a block of one trial."""
-    (trial,) = block.trials
+    block, (trial,) = block.resolved(model), block.trials
     h = np.full((*block.cells.shape, 2, block.point.n_test), np.nan)
     with one_thread(), np.errstate(all="ignore"):
         for part in decisions(model, block) if block.cells.any() else ():
