@@ -2,7 +2,6 @@ import os
 import subprocess
 import sys
 import threading
-import time
 from contextlib import ExitStack
 from importlib.metadata import distribution
 
@@ -13,7 +12,8 @@ from distributed import Client, get_task_stream
 import lssvm_sweep as ls
 from lssvm_sweep.runner import jobs
 from lssvm_sweep.runner.clusters import ClusterOptions, prepare
-from processes import COMMAND, DASK, command, local_client, started, wait_until
+from lssvm_sweep.runner.workers import Workers
+from processes import COMMAND, DASK, local_client, started, wait_until
 from studies import assert_identical, load, run, save, tiny
 
 
@@ -129,52 +129,47 @@ def test_the_data_reaches_each_worker_once(tmp_path, own_client):
 
 
 def test_a_workers_threads_share_its_memory():
-    ledger, inside, most = jobs._Ledger(), [], []
+    ledger, entered = jobs._Ledger(), [threading.Event() for _ in range(3)]
+    may_leave = threading.Semaphore(0)
 
-    def job():
+    def job(inside):
         with ledger.reserved(40, available=100):
-            inside.append(1)
-            most.append(len(inside))
-            time.sleep(0.02)
-            inside.pop()
+            inside.set()
+            may_leave.acquire()
 
-    threads = [threading.Thread(target=job) for _ in range(6)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert len(most) == 6
-    assert max(most) <= 2
+    def enters(number, seconds):
+        threading.Thread(target=job, args=[entered[number]], daemon=True).start()
+        return entered[number].wait(seconds)
+
+    assert enters(0, seconds=60)
+    assert enters(1, seconds=60)
+    assert not enters(2, seconds=0.2)
+    may_leave.release()
+    assert entered[2].wait(60)
+    may_leave.release(2)
 
 
 @pytest.mark.slow
-def test_a_run_through_dask_jobqueue(tmp_path, client):
-    """Slurm's two commands are stood in for by scripts that run the job on this machine."""
-    scripts = {
-        "sbatch": 'job=$(cat "$1"); setsid bash -c "$job" &>/dev/null & echo $! | tee -a jobs',
-        "scancel": 'kill -- "-$1"',
-    }
-    for name, text in scripts.items():
-        (tmp_path / name).write_text(f"#!/bin/bash\n{text}\n")
-        (tmp_path / name).chmod(0o755)
-    (tmp_path / "jobqueue.yaml").write_text("""
-        jobqueue:
-          slurm:
-            cores: 1
-            memory: 2GB
-            scheduler-options: {host: 127.0.0.1}
-            worker-extra-args: [--host, 127.0.0.1, --dashboard-address, "127.0.0.1:0"]
-    """)
-    environment = {
-        "PATH": f"{tmp_path}:{os.environ['PATH']}",
-        "DASK_CONFIG": str(tmp_path / "jobqueue.yaml"),
-    }
-    arguments = "run", save(tmp_path / "s.toml"), "--cluster", "slurm", "--workers", 2
-    done = command(*arguments, cwd=tmp_path, env=os.environ | environment)
-    assert done.returncode == 0, done.stderr
-    assert len((tmp_path / "jobs").read_text().split()) == 2
-    run(tiny(), tmp_path / "expected.zarr", client)
-    assert_identical(load(tmp_path / "s.zarr"), load(tmp_path / "expected.zarr"))
+def test_an_adaptive_cluster_grows_from_no_workers(tmp_path):
+    with local_client(0) as client:
+        client.cluster.adapt(minimum=0, maximum=1)
+        run(tiny(), tmp_path / "s.zarr", client)
+    assert (load(tmp_path / "s.zarr").status == 1).all()
+
+
+def test_every_worker_is_counted_whatever_the_client_has_cached():
+    with local_client(7, processes=False, protocol="tcp") as client:
+        update = client._update_scheduler_info
+
+        async def overtaken(**options):
+            """The client's own periodic update, for five workers, ends just after the caller's."""
+            await update(**options)
+            return await update(n_workers=5)
+
+        client._update_scheduler_info = overtaken
+        workers = Workers(client, print, patience=60)
+        workers.refresh()
+    assert workers.threads == 7
 
 
 @pytest.mark.slow

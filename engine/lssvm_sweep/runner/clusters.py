@@ -1,6 +1,10 @@
 """Where the work runs: this machine, a running scheduler, or a batch system."""
 
 import logging
+import math
+import multiprocessing
+import os
+import resource
 import shutil
 import signal
 import sys
@@ -13,16 +17,18 @@ from pathlib import Path
 from typing import Any
 
 import dask.config
+import psutil
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
-from distributed import Client, LocalCluster
+from distributed import Client, Nanny, Scheduler, SpecCluster
 from distributed.system import MEMORY_LIMIT
 
 from lssvm_sweep import units
 from lssvm_sweep.errors import InputError, suggestion
 from lssvm_sweep.runner.events import Listener
 from lssvm_sweep.runner.memory import limit_for, require_fit
-from lssvm_sweep.runner.workers import check_workers
+from lssvm_sweep.runner.supervision import BatchSupervisor, LocalSupervisor, Supervisor
+from lssvm_sweep.runner.workers import SupervisedClient, check_workers
 
 _BATCH_SYSTEMS = {
     "slurm": "SLURM",
@@ -33,17 +39,31 @@ _BATCH_SYSTEMS = {
 }
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = _CLOSE_SECONDS = 10
-# Dask's memory manager would take the data from a worker that is idle for a moment.
-_KEEP_DATA = {"distributed.scheduler.active-memory-manager.start": False}
+_OWN_SETTINGS = {
+    # Dask's memory manager would take the data from a worker that is idle for a moment.
+    "distributed.scheduler.active-memory-manager.start": False,
+    # The scheduler lives in the driver, whose time Dask's own monitoring would mostly take up.
+    "distributed.admin.system-monitor.interval": "30s",
+    "distributed.admin.tick.interval": "2s",
+    "distributed.admin.tick.cycle": "30s",
+    "distributed.client.scheduler-info-interval": "60s",
+}
 _LOCAL_SETTINGS = {
-    **_KEEP_DATA,
+    **_OWN_SETTINGS,
     "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.interval": "2s",
-    "distributed.admin.tick.interval": "500ms",
+    "distributed.worker.memory.monitor-interval": "1s",
     # Results are small and leave at once, so there is nothing worth spilling to disk.
     "distributed.worker.memory.target": False,
     "distributed.worker.memory.spill": False,
 }
+_LOCAL_ENVIRONMENT = {
+    # A new process would import a `signal.py` in the working folder in place of Python's own.
+    "PYTHONSAFEPATH": "1",
+    # threadpoolctl cannot limit Apple's Accelerate, which reads this variable as it loads.
+    "VECLIB_MAXIMUM_THREADS": "1",
+}
+_FILES_FOR_THE_RUN, _FILES_PER_WORKER = 20, 12
+_HEARTBEAT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -82,7 +102,7 @@ def prepare(
     Whatever is opened or started is closed with `stack`.
     """
     if place.batch_system:
-        return _batch(place.batch_system, place.workers or 1, what, need, stack)
+        return _batch(place.batch_system, place.workers or 1, what, need, stack, listen)
     if client := place.client or (place.scheduler and _connect(place.scheduler, stack)):
         check_workers(client, what, need)
         return lambda: client
@@ -91,7 +111,21 @@ def prepare(
     workers = min(wanted, max(int(MEMORY_LIMIT // limit_for(need)), 1))
     if workers < wanted:
         listen(f"using {units.count(workers, 'worker')}, since {what} needs {units.size(need)}")
-    return lambda: _local(workers, stack)
+    _allow_open_files(workers)
+    return lambda: _local(workers, stack, listen)
+
+
+def _allow_open_files(workers: int) -> None:
+    """Dask hangs when it runs out of file descriptors, so raise their limit or refuse."""
+    need = psutil.Process().num_fds() + _FILES_FOR_THE_RUN + _FILES_PER_WORKER * workers
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= hard < need:
+        raise InputError(
+            f"a run on {units.count(workers, 'worker')} needs {need} open files, and the limit is "
+            f"{hard}; raise it with `ulimit -n`, or use fewer workers"
+        )
+    if 0 <= soft < (ample := 4 * need if hard < 0 else min(4 * need, hard)):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (ample, hard))
 
 
 def _connect(scheduler: str, stack: ExitStack) -> Client:
@@ -110,29 +144,75 @@ def _connect(scheduler: str, stack: ExitStack) -> Client:
     return client
 
 
-def _local(workers: int, stack: ExitStack) -> Client:
+class _CalmScheduler(Scheduler):
+    """A scheduler that costs little while it waits for results."""
+
+    def heartbeat_worker(self, **report: Any) -> dict[str, Any]:
+        return super().heartbeat_worker(**report) | {"heartbeat-interval": _HEARTBEAT_SECONDS}
+
+    def start_periodic_callbacks(self) -> None:
+        for name in "idle-timeout", "no-workers-timeout":
+            self.periodic_callbacks[name].callback_time = 1000 * _HEARTBEAT_SECONDS
+        super().start_periodic_callbacks()  # type: ignore[no-untyped-call]
+
+
+def _local(workers: int, stack: ExitStack, listen: Listener) -> Client:
     stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
+    stack.enter_context(_environment(_LOCAL_ENVIRONMENT))
+    stack.enter_context(_children_allowed())
     stack.enter_context(_main_script_hidden())
+    silent = logging.CRITICAL + 1
+    private = {"host": _LOOPBACK, "dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+    worker = {"nthreads": 1, "memory_limit": MEMORY_LIMIT // workers, "silence_logs": silent}
     with _deaf_to_ctrl_c():
-        cluster = LocalCluster(
-            n_workers=0,
-            threads_per_worker=1,
-            memory_limit=MEMORY_LIMIT // workers,
-            host=_LOOPBACK,
-            dashboard_address=f"{_LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL + 1,
+        cluster = SpecCluster(
+            scheduler={"cls": _CalmScheduler, "options": {**private, "port": 0}},
+            worker={"cls": Nanny, "options": private | worker},
+            silence_logs=silent,
+            scheduler_sync_interval=60,
         )
         stack.callback(close, cluster)
-        client = stack.enter_context(Client(cluster, set_as_default=False))
-    cluster.scale(workers)
+        client = _supervised(cluster, LocalSupervisor(cluster, workers, listen), stack)
+    client.supervisor.fill()
     return client
 
 
-def close(cluster: LocalCluster) -> None:
+def _supervised(cluster: SpecCluster, supervisor: Supervisor, stack: ExitStack) -> SupervisedClient:
+    stack.callback(supervisor.close)
+    return stack.enter_context(SupervisedClient(cluster, supervisor))
+
+
+def close(cluster: SpecCluster) -> None:
     """Dask can wait for ever on a worker that was just restarting. It ends with this process."""
     with suppress(TimeoutError):
         cluster.close(timeout=_CLOSE_SECONDS)
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """Set environment variables for the processes that are started inside."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+@contextmanager
+def _children_allowed() -> Iterator[None]:
+    """Let a process of a `multiprocessing.Pool` start workers.
+
+    Python forbids that because they could be orphaned, but Dask's workers end with their parent.
+    """
+    process = multiprocessing.current_process()
+    was_daemon, process.daemon = process.daemon, False
+    try:
+        yield
+    finally:
+        process.daemon = was_daemon
 
 
 @contextmanager
@@ -158,7 +238,9 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _batch(kind: str, workers: int, what: str, need: int, stack: ExitStack) -> Callable[[], Client]:
+def _batch(
+    kind: str, workers: int, what: str, need: int, stack: ExitStack, listen: Listener
+) -> Callable[[], Client]:
     try:
         import dask_jobqueue
     except ImportError:
@@ -177,24 +259,20 @@ def _batch(kind: str, workers: int, what: str, need: int, stack: ExitStack) -> C
     options = dask.config.get(f"jobqueue.{kind}.scheduler-options", None) or {}
 
     def start() -> Client:
-        stack.enter_context(dask.config.set(_KEEP_DATA))
+        stack.enter_context(dask.config.set(_OWN_SETTINGS))
         try:
             cluster = factory(
                 processes=processes,
+                scheduler_cls=_CalmScheduler,
                 scheduler_options={"dashboard_address": f"{_LOOPBACK}:0", **options},
             )
             stack.enter_context(cluster)
-            cluster.scale(workers)
-            cluster.sync(_submitted, cluster)
+            jobs = math.ceil(workers / processes)
+            client = _supervised(cluster, BatchSupervisor(cluster, jobs, listen), stack)
+            for submission in client.supervisor.fill():
+                submission.result()
         except (ValueError, RuntimeError) as error:
             raise InputError(f"--cluster: {kind} refused the jobs: {error}") from None
-        # Held at one size, this replaces the jobs that reach their time limit.
-        jobs = len(cluster.worker_spec)
-        cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
-        return stack.enter_context(Client(cluster, set_as_default=False))
+        return client
 
     return start
-
-
-async def _submitted(cluster: Any) -> None:
-    await cluster

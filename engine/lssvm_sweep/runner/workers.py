@@ -4,12 +4,21 @@ import math
 import time
 from typing import Any
 
-from distributed import Client
+from distributed import Client, Future, SpecCluster
 
 from lssvm_sweep.errors import InputError, RunError
 from lssvm_sweep.runner import versions
 from lssvm_sweep.runner.events import Listener
 from lssvm_sweep.runner.memory import budget, require_fit
+from lssvm_sweep.runner.supervision import Supervisor
+
+
+class SupervisedClient(Client):
+    """The client of a cluster that the run has started itself, and must keep alive."""
+
+    def __init__(self, cluster: SpecCluster, supervisor: Supervisor) -> None:
+        super().__init__(cluster, set_as_default=False)  # type: ignore[no-untyped-call]
+        self.supervisor = supervisor
 
 
 class Workers:
@@ -18,17 +27,30 @@ class Workers:
         self.client, self._listen, self._patience = client, listen, patience
         self.by_address: dict[str, dict[str, Any]] = {}
         self.threads = 0
+        self.results = 0
+        """The number of tasks that the run has got back, which shows that the workers are sound."""
+        self._placeholder: Future[int] | None = None
         self._budgets: dict[str, float] = {}
         self._looked = -math.inf
         self._notice_due = time.monotonic() + patience
 
     def refresh(self) -> bool:
-        """Ask the scheduler, unless that was done just now. Returns whether it was asked."""
+        """Look at the workers, unless that was done just now. Returns whether it looked.
+
+        Raises RunError if the scheduler is lost, or if the run's own workers keep failing.
+        """
         now = time.monotonic()
-        if self.by_address and now < self._looked + 1 + len(self.by_address) / 200:
+        if now < self._looked + (1 + len(self.by_address) / 200 if self.by_address else 0.2):
             return False
         self._looked = now
         self.by_address = _workers(self.client)
+        if isinstance(self.client, SupervisedClient):
+            self.client.supervisor.check(self.results)
+        elif self.by_address:
+            self._placeholder = None
+        elif self._placeholder is None or self._placeholder.done():
+            # An adaptive cluster starts its first worker only for a task that waits.
+            self._placeholder = self.client.submit(int, pure=False)
         self.threads = sum(worker["nthreads"] for worker in self.by_address.values())
         self._budgets = {
             address: budget(w["memory_limit"]) for address, w in self.by_address.items()
@@ -63,4 +85,9 @@ def check_workers(client: Client, what: str, need: int) -> None:
 def _workers(client: Client) -> dict[str, dict[str, Any]]:
     if client.status != "running":
         raise RunError("the connection to the scheduler was lost")
-    return client.scheduler_info(n_workers=-1).get("workers", {})
+    if isinstance(client, SupervisedClient):
+        return client.supervisor.workers()
+    try:  # Some versions of `scheduler_info` may answer from a cache that holds only five workers.
+        return client.sync(client.scheduler.identity, n_workers=-1)["workers"]  # type: ignore[union-attr]
+    except OSError:
+        raise RunError("the connection to the scheduler was lost") from None
