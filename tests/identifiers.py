@@ -39,3 +39,9 @@ def legal_names(*folders, fields=("value", "arg", "attr", "id", "name")):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             words.update(w for field in fields if isinstance(w := getattr(node, field, None), str))
     return sorted(filter(is_legal, words))
+
+
+def batches(names, size):
+    """Sorted lists of at most `size` names. Names that differ by case alone are kept apart."""
+    names, count = sorted(names, key=str.lower), -(-len(names) // size)
+    return [sorted(names[start::count]) for start in range(count)]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import xarray as xr
 
 from lssvm_sweep import progress, units
+from lssvm_sweep.analysis.twins import twins_notice
 from lssvm_sweep.runner.backlog import RunTotals
 from lssvm_sweep.runner.clusters import ClusterOptions
 from lssvm_sweep.runner.sweep import sweep
@@ -31,8 +32,9 @@ def run(
     `out` is a path or an s3:// URL, by default `<study name>.zarr`. The work runs on `client`, or
     else on `workers` local processes, by default one for each core. `quiet` hides the progress.
 
-    Warns once if trials have failed. Raises InputError for a refusal, and RunError if the run
-    breaks off; running it again then resumes it.
+    Warns if trials have failed, or if points round to the same sizes and so share their draws.
+    Raises InputError for a refusal, and RunError if the run breaks off;
+    running it again then resumes it.
     """
     study = as_study(study)
     location = store_of(study, out)
@@ -40,7 +42,10 @@ def run(
         totals = sweep(study, location, ClusterOptions(client=client, workers=workers), listen)
     if totals.failures:
         warnings.warn(failure_notice(totals, location), stacklevel=2)
-    return open_dataset(location.url)
+    ds = open_dataset(location.url)
+    if twins := twins_notice(ds):
+        warnings.warn(twins, stacklevel=2)
+    return ds
 
 
 def store_of(study: Study, out: str | os.PathLike[str] | None) -> Location:

@@ -8,6 +8,8 @@ from lssvm_sweep.analysis.comparison import compare, forecast_gaps
 from lssvm_sweep.analysis.fits import MIN_SIZES, fit_limit, fit_rate
 from lssvm_sweep.analysis.selections import labelled, prepared, variable
 from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.analysis.twins import originals
+from lssvm_sweep.arrays import Floats, Ints
 from lssvm_sweep.errors import InputError
 
 FALSE_DISCOVERY_RATE = 0.05
@@ -37,7 +39,7 @@ def convergence_of(comparison: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:
     """`convergence` of `ds`, given its result of `compare`, without reading the trials again."""
     check_sizes(comparison)
     forecast = forecast_gaps(ds, comparison.attrs["theory"]).variable
-    along_n = comparison.assign(forecast=forecast).drop_duplicates("n").sortby("n")
+    along_n = comparison.assign(_forecast=forecast).drop_duplicates("n").sortby("n")
     gap, se, trials = (along_n[name] for name in ("gap", "gap_se", "trials"))
     # With no mistakes at all an error's se is 0; it is no better known than with one mistake.
     one_mistake = 1 / (along_n["n_test"] * trials.where(trials > 0))
@@ -46,18 +48,25 @@ def convergence_of(comparison: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:
     n, like = along_n["n"].values.astype(float), gap.transpose(..., "n")
     series = [
         values.broadcast_like(like).transpose(*like.dims).values.reshape(-1, len(n))
-        for values in (gap, se, trials, along_n["forecast"])
+        for values in (gap, se, trials, along_n["_forecast"])
     ]
     fields = fit_limit(n, *series)._asdict() | fit_rate(n, *series[:-1])._asdict()
-    p_value = fields["p_value"]
-    tested = np.isfinite(p_value)
-    p_value[tested] = false_discovery_control(p_value[tested])
-    fields["consistent"] = p_value > FALSE_DISCOVERY_RATE
+    original = originals(trials.transpose(*like.dims).sum("n"), comparison)
+    fields["p_value"] = _adjusted(fields["p_value"], original)
+    fields["consistent"] = fields["p_value"] > FALSE_DISCOVERY_RATE
     result = {
         name: xr.Variable(like.dims[:-1], values.reshape(like.shape[:-1]))
         for name, values in fields.items()
     }
     return labelled(result, comparison, **comparison.attrs)
+
+
+def _adjusted(p_value: Floats, original: Ints) -> Floats:
+    """For false discoveries. Twins are one test, which is that of their `original`."""
+    tested = np.isfinite(p_value) & (original == np.arange(len(original)))
+    adjusted = np.full(len(p_value), np.nan)
+    adjusted[tested] = false_discovery_control(p_value[tested])
+    return np.where(np.isnan(p_value), np.nan, adjusted[original])
 
 
 def fitted_gaps(fit: xr.Dataset, n: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:

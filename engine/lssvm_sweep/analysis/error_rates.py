@@ -1,10 +1,12 @@
 """Total error rates at any threshold, and paired differences between them."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 import xarray as xr
 
+from lssvm_sweep import units
 from lssvm_sweep.analysis.decision_rules import (
     Decision,
     Rule,
@@ -26,6 +28,7 @@ from lssvm_sweep.analysis.selections import (
 )
 from lssvm_sweep.analysis.streaming import Variables, by_points, over_trials
 from lssvm_sweep.analysis.theories import CAVEAT, Theory
+from lssvm_sweep.analysis.twins import twin_pairs
 from lssvm_sweep.errors import InputError, located
 from lssvm_sweep.trials.block import DONE
 
@@ -87,6 +90,12 @@ def difference(
             decisions[sign] = classifier_decision(side, rule)
         else:
             decisions[sign] = lssvm_decision(side, rule, rule.cut(side))
+    if count := twin_pairs(decisions[+1].ds, decisions[-1].ds):
+        warnings.warn(
+            f"a and b round to the same n, p and n1 at {units.count(count, 'point')}. There they "
+            "have the very same draws, so the difference shows no effect of ratio or c1",
+            stacklevel=2,
+        )
     return _result(decisions, ds, rule)
 
 

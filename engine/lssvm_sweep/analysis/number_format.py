@@ -3,6 +3,10 @@
 import math
 from dataclasses import dataclass
 
+_ROUNDING = 1e-14
+"""A standard error below this share of its value comes from floating point alone."""
+_MOST_DECIMALS = 8
+
 
 @dataclass(frozen=True)
 class NumberFormat:
@@ -15,11 +19,20 @@ class NumberFormat:
             return self.missing
         return format(value, form if abs(value) < 1e5 else ".1e").replace("-", self.minus)
 
-    def estimate(self, value: float, se: float, form: str = ".2f") -> str:
-        text = self.number(value, form)
+    def estimate(self, value: float, se: float, form: str = ".2f", unit: str = "") -> str:
+        """A standard error never reads as 0: a small one gets the decimals that it needs.
+
+        Trials that all agree, as when none has seen a mistake, say nothing of the uncertainty.
+        """
         if math.isnan(value) or math.isnan(se):
-            return text
-        return f"{text} {self.plus_minus} {self.number(se, form.lstrip('+'))}"
+            return self.number(value, form) + unit
+        if se <= _ROUNDING * abs(value):
+            return f"{self.number(value, form)}{unit} (no spread)"
+        sign, _, decimals = form.removesuffix("f").partition(".")
+        if float(format(se, f".{decimals}f")) == 0:
+            decimals = str(min(1 - math.floor(math.log10(se)), _MOST_DECIMALS))
+        error = self.number(se, f".{decimals}f" if se >= 10**-_MOST_DECIMALS else ".1e")
+        return f"{self.number(value, f'{sign}.{decimals}f')} {self.plus_minus} {error}{unit}"
 
 
 PLAIN = NumberFormat(missing="n/a", minus="-", plus_minus="+-")

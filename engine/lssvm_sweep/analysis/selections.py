@@ -68,7 +68,7 @@ def variable(ds: xr.Dataset, name: str) -> xr.Variable:
     """One variable or coordinate that the analysis cannot do without."""
     if name in ds.variables:
         return ds.variables[name]
-    if has_only_classifiers(ds) and not name.startswith("classifier"):
+    if has_only_classifiers(ds) and not is_of_classifiers(name):
         raise InputError(
             "this store has classifiers and no LS-SVM, so there are no scores and no theory; "
             "use error_rate or difference"
@@ -77,6 +77,19 @@ def variable(ds: xr.Dataset, name: str) -> xr.Variable:
         f"the Dataset has no {name!r}; pass a store, or a .sel() of one that keeps "
         "every variable and does not use drop=True"
     )
+
+
+def point_axes(ds: xr.Dataset) -> list[str]:
+    """In the store's order, those that a selection has fixed included."""
+    parameters = ds.attrs.get("model", {}).get("parameters", ())
+    names = ["n", "ratio" if "ratio" in ds.coords else "p", "c1", *parameters]
+    names += ds["tau"].dims if "tau" in ds.coords else ()
+    return [str(name) for name in dict.fromkeys(names) if name in ds.coords]
+
+
+def is_of_classifiers(name: Hashable) -> bool:
+    """Whether a name in a store is the classifiers'. A parameter may be named `classifiers`."""
+    return name == "classifier" or str(name).startswith("classifier_")
 
 
 def has_only_classifiers(ds: xr.Dataset) -> bool:
@@ -130,7 +143,7 @@ def pick(ds: xr.Dataset, labels: Mapping[str, Any]) -> tuple[xr.Dataset, bool]:
         if match.sum() != 1:
             found = _listed(ds[dim].values[match])
             raise InputError(f"{dict(labels)} must pick one {dim}, and picks {found}")
-    is_classifier = any(name.startswith("classifier") for name in labels)
+    is_classifier = any(map(is_of_classifiers, labels))
     if is_classifier and {"kernel", "gamma"} & {*matches, *labels}:
         raise InputError("name a classifier, or the LS-SVM's kernel and gamma, not both")
     return ds.isel({dim: match.argmax() for dim, match in matches.items()}), is_classifier

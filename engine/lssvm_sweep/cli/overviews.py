@@ -1,6 +1,12 @@
 """What `plan` and `status` print."""
 
+import textwrap
+
+import numpy as np
+import xarray as xr
+
 from lssvm_sweep import units
+from lssvm_sweep.analysis.twins import twins_notice
 from lssvm_sweep.cli.tabular import print_columns
 from lssvm_sweep.runner.memory import limit_for
 from lssvm_sweep.runner.plan import plan
@@ -30,6 +36,17 @@ def print_plan(study: Study, location: Location) -> None:
     print(study.title or study.name)
     for name, value in lines.items():
         print(f"  {name:16} {value}")
+    if twins := twins_notice(_sizes(study)):
+        print(f"\n{textwrap.fill(twins, 100)}")
+
+
+def _sizes(study: Study) -> xr.Dataset:
+    """The realised sizes of the study's points, as a store would label them."""
+    axes = study.grid.axes
+    sizes = np.array([(point.p, point.n1) for point in study.points]).T
+    p, n1 = ((list(axes), size.reshape(study.grid.shape(axes))) for size in sizes)
+    labels = {dim: list(values) for dim, values in axes.items()}
+    return xr.Dataset(coords={"p": p, "n1": n1, **labels}, attrs={"model": study.identity})
 
 
 def print_status(where: str) -> None:

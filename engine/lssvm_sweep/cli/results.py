@@ -16,6 +16,7 @@ from lssvm_sweep.analysis.error_rates import error_rate, unconverged_fits
 from lssvm_sweep.analysis.number_format import PLAIN
 from lssvm_sweep.analysis.selections import even_positions
 from lssvm_sweep.analysis.theories import CAVEAT, Theory
+from lssvm_sweep.analysis.twins import twins_notice
 from lssvm_sweep.cli.tabular import Row, print_columns, rows_of, write_csv
 from lssvm_sweep.specs import digits
 from lssvm_sweep.store.dataset import open_dataset, reading
@@ -48,6 +49,7 @@ def print_summary(study: Study, location: Location) -> None:
                 _print_unconverged(_unconverged(ds.isel(shown)))
     if study.kernels and study.settings.data:
         _print_paragraph(CAVEAT)
+    _print_paragraph(twins_notice(ds))
     print(f"\nFor more: lssvm-sweep compare {location}, or lssvm-sweep report {location}")
 
 
@@ -59,13 +61,16 @@ class Comparison:
     by_class: xr.Dataset | None
     """`compare`, if the store has the LS-SVM."""
     unconverged: dict[str, int]
+    twins: str
+    """The notice about points that share their draws, if any do."""
 
     @classmethod
     def of(cls, ds: xr.Dataset, theory: Any) -> Self:
         totals = [error_rate(ds, theory=theory)] if "kernel" in ds.dims else []
         totals += [error_rate(ds, of="classifier")] if "classifier" in ds.dims else []
         by_class = compare(ds, theory) if "kernel" in ds.dims else None
-        return cls(theory, totals, by_class, _unconverged(ds) if "classifier" in ds.dims else {})
+        unconverged = _unconverged(ds) if "classifier" in ds.dims else {}
+        return cls(theory, totals, by_class, unconverged, twins_notice(ds))
 
     def print(self) -> None:
         for total in self.totals:
@@ -74,6 +79,7 @@ class Comparison:
         if self.by_class is not None:
             _print_gaps(self.by_class, self.theory)
             _print_paragraph(CAVEAT)
+        _print_paragraph(self.twins)
 
     def write_csv(self, file: TextIO) -> None:
         """One row for each cell, class and quantity; `total_error` has no class."""
@@ -140,13 +146,15 @@ def _print_table(title: str, result: xr.Dataset, columns: dict[str, Callable[[Ro
     }
     fixed = ", ".join(f"{dim} = {texts[0]}" for dim, texts in labels.items() if dim not in varying)
     print(f"\n{title}" + (f"\nat {fixed}" if fixed else "") + "\n")
-    print_columns(varying | {name: list(map(text, rows)) for name, text in columns.items()})
+    numbers = {name: list(map(text, rows)) for name, text in columns.items()}
+    print_columns(varying, numbers)
     if (more := int(np.count_nonzero(result["trials"])) - len(rows)) > 0:
         print(f"And {units.count(more, 'more row')}; --csv writes them all.")
 
 
 def _print_paragraph(text: str) -> None:
-    print(f"\n{textwrap.fill(text, 100)}")
+    if text:
+        print(f"\n{textwrap.fill(text, 100)}")
 
 
 def _labels(values: list[Any]) -> list[str]:

@@ -42,10 +42,10 @@ def _csv_field(value: Any) -> Any:
 _TEXT = ("kernel", "classifier")
 
 
-def print_columns(columns: Mapping[str, Sequence[str]]) -> None:
-    """Labels go to the left, and numbers to the right."""
+def print_columns(*groups: Mapping[str, Sequence[str]]) -> None:
+    """Labels go to the left, and numbers to the right. Two groups may share a heading."""
     padded = []
-    for heading, entries in columns.items():
+    for heading, entries in (column for group in groups for column in group.items()):
         width = max(map(len, [heading, *entries]))
         align = str.ljust if heading in _TEXT else str.rjust
         padded.append([align(text, width) for text in (heading, "-" * width, *entries)])

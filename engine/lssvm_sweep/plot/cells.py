@@ -10,7 +10,13 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 import xarray as xr
 
-from lssvm_sweep.analysis.selections import check_choice, prepared, variable
+from lssvm_sweep.analysis.selections import (
+    check_choice,
+    is_of_classifiers,
+    point_axes,
+    prepared,
+    variable,
+)
 from lssvm_sweep.arrays import Array, Bools
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot.notation import LEARNERS, Level
@@ -34,20 +40,13 @@ def opened(ds: xr.Dataset) -> xr.Dataset:
 
 def lssvm_only(ds: xr.Dataset) -> xr.Dataset:
     variable(ds, "status")
-    return ds.drop_vars([name for name in ds.variables if str(name).startswith("classifier")])
+    return ds.drop_vars(list(filter(is_of_classifiers, ds.variables)))
 
 
 def classifiers_only(ds: xr.Dataset) -> xr.Dataset:
     kept = {*point_axes(ds), "p", "tau", "offset", "trial", "cls"}
-    others = (name for name in ds.variables if not str(name).startswith("classifier"))
+    others = (name for name in ds.variables if not is_of_classifiers(name))
     return ds.drop_vars([name for name in others if name not in kept])
-
-
-def point_axes(ds: xr.Dataset) -> list[str]:
-    """In the store's order, those that a selection has fixed included."""
-    parameters = ds.attrs.get("model", {}).get("parameters", ())
-    names = ["n", "ratio" if "ratio" in ds.coords else "p", "c1", *parameters]
-    return [str(n) for n in dict.fromkeys([*names, *variable(ds, "tau").dims]) if n in ds.coords]
 
 
 def axes_of(ds: xr.Dataset) -> list[str]:

@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from lssvm_sweep.analysis.selections import load, thinned
+from lssvm_sweep.analysis.selections import load, point_axes, thinned
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.plot.cells import Where, axes_of, having, levels, owner, point_axes, select
+from lssvm_sweep.plot.cells import Where, axes_of, having, levels, owner, select
 from lssvm_sweep.plot.notation import LEARNERS, Level
 from lssvm_sweep.trials.block import DONE
 

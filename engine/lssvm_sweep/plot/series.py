@@ -40,7 +40,7 @@ class Series:
 def error_tables(
     ds: xr.Dataset, threshold: Threshold, weights: Weights, theory: Theory
 ) -> dict[str, xr.Dataset]:
-    """`error_rate` by kind of learner; the LS-SVM's has a variable for each theory.
+    """`error_rate` by kind of learner; the LS-SVM's has `theory_<name>` for each theory.
 
     Neither has the other's coordinates, which a selection would leave on it as scalars.
     """
@@ -53,7 +53,8 @@ def error_tables(
         # Both theories predict the error at one threshold, even if only one finds it best.
         cut = rule.cut(ds)
         for name in THEORY_NAMES:
-            result[name] = lssvm_decision(ds, Rule.checked("offset", weights, name), cut).predicted
+            decision = lssvm_decision(ds, Rule.checked("offset", weights, name), cut)
+            result[f"theory_{name}"] = decision.predicted
         tables["kernel"] = result
         threshold = "offset"
     if "classifier_status" in ds:
@@ -92,6 +93,10 @@ def _series(part: xr.Dataset, label: str, x: str) -> Series:
             part = part.sortby(x)
         along = np.atleast_1d(part[x].values).tolist()
     columns = {name: np.atleast_1d(values.values) for name, values in part.data_vars.items()}
-    predicted = {t: columns[t] for t in THEORY_NAMES if np.isfinite(columns.get(t, np.nan)).any()}
+    predicted = {
+        theory: columns[name]
+        for theory in THEORY_NAMES
+        if np.isfinite(columns.get(name := f"theory_{theory}", np.nan)).any()
+    }
     interval = half_width(columns["se"], columns["trials"])
     return Series(label, along, columns["simulated"], interval, predicted)

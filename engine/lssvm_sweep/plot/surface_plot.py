@@ -65,17 +65,19 @@ def surface(
 
     if quantity == "error":
         table = error_tables(facets.ds, threshold, weights, theory)["kernel"]
-        table = table.assign(gap=table["simulated"] - table[theory], gap_se=table["se"])
+        table = table.assign(gap=table["simulated"] - table["theory"], gap_se=table["se"])
         label = error_label(weights) + threshold_text(threshold)
     else:
         both = {name: compare(facets.ds, name).sel(quantity=quantity) for name in THEORY_NAMES}
-        table = both[theory].assign({name: result["theory"] for name, result in both.items()})
+        table = both[theory].assign({f"theory_{name}": both[name]["theory"] for name in both})
         label = _VALUE_LABELS[quantity]
     # A cell without a single mistake has no spread, which is not to say that its gap is certain.
-    table["interval"] = half_width(table["gap_se"].where(table["gap_se"] > 0), table["trials"])
+    table["_interval"] = half_width(table["gap_se"].where(table["gap_se"] > 0), table["trials"])
 
     titles = {"simulated": "simulation"}
-    titles |= {t: name for t, name in THEORY_NAMES.items() if table[t].notnull().any()}
+    for key, title in THEORY_NAMES.items():
+        if table[f"theory_{key}"].notnull().any():
+            titles[f"theory_{key}"] = title
     norm = _norm(np.array([table[name].values for name in titles]), quantity)
     titles["gap"] = f"gap to the {THEORY_NAMES[theory]}"
     widest = float(np.nanmax(np.abs(table["gap"].values), initial=0))
@@ -91,7 +93,7 @@ def surface(
             ax.text(0.5, 1.03, title, transform=ax.transAxes, ha="center", fontsize=SMALL)
             ax.tick_params(labelleft=ax is block[0])
         block[0].set_ylabel(axis_label(y))
-        _mark_signs(canvas, block[-1], _pivot(part, "gap", grid), _pivot(part, "interval", grid))
+        _mark_signs(canvas, block[-1], _pivot(part, "gap", grid), _pivot(part, "_interval", grid))
         _add_colour_bar(block[-2], label, quantity)
         _add_colour_bar(block[-1], GAP_LABELS[quantity], quantity)
         block[0].set_title(canvas.heading(where), loc="left", pad=20, fontsize=SMALL + 0.5)

@@ -12,9 +12,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from lssvm_sweep import plot
-from lssvm_sweep.analysis.selections import thinned
+from lssvm_sweep.analysis.selections import point_axes, thinned
 from lssvm_sweep.arrays import Ints
-from lssvm_sweep.plot.cells import levels, lssvm_only, numeric_axes, point_axes, unfolded
+from lssvm_sweep.plot.cells import levels, lssvm_only, numeric_axes, unfolded
 from lssvm_sweep.plot.error_plot import MAX_ROWS
 from lssvm_sweep.plot.notation import LEARNERS, THEORY_NAMES, symbol
 from lssvm_sweep.report.findings import Findings

@@ -10,10 +10,10 @@ import xarray as xr
 from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.convergence import check_sizes, convergence_of
 from lssvm_sweep.analysis.error_rates import unconverged_fits
-from lssvm_sweep.analysis.selections import load, thinned
+from lssvm_sweep.analysis.selections import load, point_axes, thinned
 from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.analysis.twins import is_original
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.plot.cells import point_axes
 from lssvm_sweep.plot.notation import THEORY_NAMES
 from lssvm_sweep.plot.series import error_tables
 
@@ -71,6 +71,13 @@ class Findings:
     @cached_property
     def unconverged(self) -> xr.DataArray:
         return unconverged_fits(self.ds) if "classifier_converged" in self.ds else xr.DataArray(0)
+
+    def once_each(self, result: xr.Dataset) -> xr.Dataset:
+        """A result of the LS-SVM with NaN in the cells that only repeat a twin."""
+        trials = (
+            result["trials"] if "trials" in result else self.gaps[self.theory]["trials"].sum("n")
+        )
+        return result.where(is_original(trials, self.ds))
 
     @property
     def has_results(self) -> bool:

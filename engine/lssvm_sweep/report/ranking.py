@@ -9,6 +9,7 @@ from lssvm_sweep import units
 from lssvm_sweep.analysis.error_rates import difference
 from lssvm_sweep.analysis.estimates import half_width
 from lssvm_sweep.analysis.number_format import TYPESET
+from lssvm_sweep.analysis.twins import is_original
 from lssvm_sweep.plot.cells import Where, levels
 from lssvm_sweep.plot.notation import described
 from lssvm_sweep.report.findings import Findings
@@ -32,7 +33,9 @@ def ranking(found: Findings) -> Iterator[str]:
         )
         for name in ("simulated", "se")
     )
-    (measured,) = np.nonzero(np.isfinite(means).any(axis=1))
+    trials = sum(t["trials"].values.reshape(points, -1).sum(1) for t in found.errors.values())
+    distinct = is_original(ds["tau"].copy(data=np.reshape(trials, ds["tau"].shape)), ds)
+    (measured,) = np.nonzero(np.isfinite(means).any(axis=1) & distinct.values.ravel())
     order = np.argsort(means[measured], axis=1, kind="stable")
 
     if len(measured) > 1:
@@ -46,17 +49,17 @@ def ranking(found: Findings) -> Iterator[str]:
 
     (point,), (ranked,) = measured, order
     best, *rest = ranked[np.isfinite(means[point, ranked])]
-    error = TYPESET.estimate(100 * means[point, best], 100 * ses[point, best])
+    error = TYPESET.estimate(100 * means[point, best], 100 * ses[point, best], unit="%")
     if not rest:
-        yield f"{_name(learners[best])} has an error of {error}%."
+        yield f"{_name(learners[best])} has an error of {error}."
         return
     paired = difference(ds, learners[rest[0]], learners[best])
     lead, se, trials = (paired[name].values.flat[point] for name in ("simulated", "se", "trials"))
     doubt = "" if lead > half_width(se, trials) else ", but its lead is within the noise"
-    yield f"{_name(learners[best])} has the least error, {error}%{doubt}."
+    yield f"{_name(learners[best])} has the least error, {error}{doubt}."
     yield (
         f"On the same draws it leads {_name(learners[rest[0]])} by "
-        f"{TYPESET.estimate(100 * lead, 100 * se)} points. "
+        f"{TYPESET.estimate(100 * lead, 100 * se, unit=' points')}. "
         f"The worst of {units.count(len(rest) + 1, 'learner')} is "
         f"{_name(learners[rest[-1]])}, at {TYPESET.number(100 * means[point, rest[-1]])}%. "
         "The best was picked on these same test points, which flatters it."

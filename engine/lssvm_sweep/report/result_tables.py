@@ -40,11 +40,11 @@ def _lssvm(found: Findings) -> TextTable | None:
         return None
     columns: Columns = {
         "simulated": _error,
-        THEORY_NAMES["asymptotic"]: lambda row: TYPESET.number(100 * row["asymptotic"]),
-        THEORY_NAMES["refined"]: lambda row: TYPESET.number(100 * row["refined"]),
+        THEORY_NAMES["asymptotic"]: lambda row: TYPESET.number(100 * row["theory_asymptotic"]),
+        THEORY_NAMES["refined"]: lambda row: TYPESET.number(100 * row["theory_refined"]),
         "trials": _trials,
     }
-    shown = (errors["trials"] > 0) | errors["asymptotic"].notnull()
+    shown = (errors["trials"] > 0) | errors["theory_asymptotic"].notnull()
     note = f"{_TOTAL} The threshold is g = c₂ \N{MINUS SIGN} c₁."
     return tabulate("Error rates of the LS-SVM", note, errors, shown, columns)
 
@@ -54,8 +54,8 @@ def _classifiers(found: Findings) -> TextTable | None:
         return None
     columns = {"simulated": _error, "trials": _trials}
     if found.unconverged.any():
-        errors = errors.assign(unconverged=found.unconverged)
-        columns["fits not converged"] = lambda row: f"{row['unconverged']:,}"
+        errors = errors.assign(_unconverged=found.unconverged)
+        columns["fits not converged"] = lambda row: f"{row['_unconverged']:,}"
     return tabulate("Error rates of the classifiers", _TOTAL, errors, errors["trials"] > 0, columns)
 
 
@@ -102,7 +102,7 @@ def _limits(found: Findings) -> TextTable | None:
         return f"{best} [{low}, {high}]"
 
     columns: Columns = {
-        "limit": lambda row: TYPESET.estimate(row["limit"], row["uncertainty"], "+.4f"),
+        "limit": lambda row: TYPESET.estimate(row["limit"], row["_uncertainty"], "+.4f"),
         "consistent with 0": lambda row: "yes" if row["consistent"] else "NO",
         "χ² / dof": lambda row: (
             f"{TYPESET.number(row['chi2'], '.1f')} / {row['dof']:.0f}"
@@ -117,7 +117,7 @@ def _limits(found: Findings) -> TextTable | None:
         "Each gap is fitted with L + a/√n + b/n, and L is given ± its uncertainty: "
         "its standard error together with the error of stopping at b/n. "
         "The rate is the r for which the gap falls like 1/nʳ over the largest sizes.",
-        fits.assign(uncertainty=limit_uncertainty(fits)),
+        fits.assign(_uncertainty=limit_uncertainty(fits)),
         fits["limit"].notnull(),
         columns,
     )

@@ -12,6 +12,7 @@ from lssvm_sweep import units
 from lssvm_sweep.analysis.convergence import FALSE_DISCOVERY_RATE, limit_uncertainty
 from lssvm_sweep.analysis.number_format import TYPESET
 from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.analysis.twins import twins_notice
 from lssvm_sweep.plot.notation import THEORY_NAMES, symbol
 from lssvm_sweep.report.failures import Reason
 from lssvm_sweep.report.findings import Findings
@@ -38,7 +39,7 @@ def _of_theory(found: Findings) -> Iterator[str]:
     if not found.gaps or not found.errors["kernel"]["trials"].any():
         return
     if found.limits is not None:
-        yield from _of_limits(found.limits, THEORY_NAMES[found.theory])
+        yield from _of_limits(found.once_each(found.limits), THEORY_NAMES[found.theory])
     for theory in sorted(THEORY_NAMES, key=lambda theory: theory != found.theory):
         sentences = _of_sizes(found, theory)
         leads = theory == found.theory and found.limits is None and len(found.errors) == 1
@@ -50,7 +51,7 @@ def _of_theory(found: Findings) -> Iterator[str]:
 
 def _of_limits(fits: xr.Dataset, name: str) -> Iterator[str]:
     tested = fits["limit"].notnull()
-    rejected = tested & ~fits["consistent"]
+    rejected = tested & (fits["consistent"] == 0)
     gaps = units.count(int(tested.sum()), "gap")
     level = f"at a false discovery rate of {FALSE_DISCOVERY_RATE:.0%}"
     if rejected.any():
@@ -72,8 +73,9 @@ def _of_limits(fits: xr.Dataset, name: str) -> Iterator[str]:
         yield f"The curve fits poorly for {poor:,} of {gaps}, so their limits are in doubt."
 
     rates = {text: fits["rate"].sel(quantity=q) for q, text in QUANTITY_NAMES.items()}
+    each = int(tested.sel(quantity="h_mean").sum())
     known = [
-        f"{float(rate.median()):.2f} for the {text} ({int(rate.count())} of {rate.size} gaps)"
+        f"{float(rate.median()):.2f} for the {text} ({int(rate.count())} of {each} gaps)"
         for text, rate in rates.items()
         if rate.count()
     ]
@@ -84,8 +86,8 @@ def _of_limits(fits: xr.Dataset, name: str) -> Iterator[str]:
 
 
 def _of_sizes(found: Findings, theory: Theory) -> Iterator[str]:
-    name, errors = THEORY_NAMES[theory], found.errors["kernel"]
-    miss = 100 * abs(errors["simulated"] - errors[theory])
+    name, errors = THEORY_NAMES[theory], found.once_each(found.errors["kernel"])
+    miss = 100 * abs(errors["simulated"] - errors[f"theory_{theory}"])
     if not (cells := int(miss.count())):
         yield f"The {name} has no prediction for the cells that have been simulated."
         return
@@ -98,9 +100,11 @@ def _of_sizes(found: Findings, theory: Theory) -> Iterator[str]:
             f"percentage points in half of {cells:,} cells, and to within {worst} in all."
         )
     details = []
-    if theory == found.theory and (noise := 100 * errors["se"].where(miss.notnull())).count():
+    noise = 100 * errors["se"].where(miss.notnull() & (errors["se"] > 0))
+    if theory == found.theory and noise.count():
         details.append(f"A simulated rate's standard error is about {_figure(noise.median())}.")
-    mean, var = (abs(found.gaps[theory]["gap"].sel(quantity=q)) for q in ("h_mean", "var"))
+    gaps = found.once_each(found.gaps[theory])
+    mean, var = (abs(gaps["gap"].sel(quantity=q)) for q in ("h_mean", "var"))
     if var.count():
         details.append(
             f"A class's mean is off by a median of {_figure(mean.median())} sd "
@@ -145,6 +149,8 @@ def warnings(
             f"The solver did not converge in {units.count(stopped, 'fit')}, whose errors are "
             f"counted all the same: {extent(found.unconverged > 0)}."
         )
+    if twins := twins_notice(ds):
+        notes.append(f"{twins} The verdict counts them once.")
     if violations:
         out = int(reduce(or_, (violation.mask for violation in violations)).sum())
         cells = units.count(int(ds["theory_var"].notnull().any("cls").sum()), "cell")
