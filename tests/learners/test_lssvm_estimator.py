@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lssvm_sweep as ls
@@ -33,6 +34,23 @@ def test_its_errors_on_the_training_set_are_n_alpha_over_gamma():
     assert machine.tau_ == pytest.approx(2 * X.var(axis=0).mean())
 
 
+@pytest.mark.parametrize("name", ["gaussian", "rbf", None])
+def test_a_name_gives_the_gaussian_kernel_of_width_one(name):
+    spelt_out = ls.LSSVM({"family": "gaussian", "sigma2": 1}).fit(X, Y)
+    np.testing.assert_array_equal(ls.LSSVM(name).fit(X, Y).dual_coef_, spelt_out.dual_coef_)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", None, {"family": "gaussian", "sigma2": 1}])
+def test_a_grid_search_reaches_the_kernels_options(kernel):
+    widths, y = [0.01, 2], X[:, 0] > 0
+    search = GridSearchCV(ls.LSSVM(kernel), {"kernel__sigma2": widths}, cv=3).fit(X, y)
+    models = [ls.LSSVM({"family": "gaussian", "sigma2": width}) for width in widths]
+    scores = [cross_val_score(model, X, y, cv=3).mean() for model in models]
+    assert search.cv_results_["mean_test_score"] == pytest.approx(scores)
+    assert scores[0] < scores[1]
+    assert search.estimator.kernel in ("rbf", None, {"family": "gaussian", "sigma2": 1})
+
+
 def test_many_samples_are_predicted_in_parts():
     machine = ls.LSSVM().fit(X, Y)
     h = machine.decision_function(np.tile(X, (5000, 1)))
@@ -43,7 +61,7 @@ def test_many_samples_are_predicted_in_parts():
     ("options", "message"),
     [
         ({"gamma": 0}, "gamma: .*greater than 0"),
-        ({"kernel": "rbf"}, "kernel: "),
+        ({"kernel": "poly"}, "kernel: .*'gaussian'"),
         ({"kernel": {"family": "gausian", "sigma2": 1}}, "kernel: .*'gaussian'"),
         ({"kernel": {"family": "gaussian", "sigma": 1}}, "did you mean 'sigma2'"),
         ({"kernel": {"family": "gaussian", "sigma2": -1}}, "kernel.sigma2: "),

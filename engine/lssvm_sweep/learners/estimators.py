@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lssvm_sweep.arrays import Array, Floats
 from lssvm_sweep.errors import InputError, located
-from lssvm_sweep.kernels import AnyKernel, Gaussian
+from lssvm_sweep.kernels import AnyKernel
 from lssvm_sweep.learners.classifiers import Svdm
 from lssvm_sweep.learners.lssvm import geometry
 from lssvm_sweep.learners.lssvm.machine import Machines
@@ -34,11 +34,11 @@ class BinaryEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc
     @abstractmethod
     def _decide(self, x: Floats) -> Floats: ...
 
-    def _checked(self, model: type[Options]) -> Options:
+    def _checked(self, model: type[Options], **changes: Any) -> Options:
         """The estimator's parameters as `model`, whose defaults stand in for None."""
         given = {key: value for key, value in self.get_params().items() if value is not None}
         try:
-            return model.model_validate(given)
+            return model.model_validate(given | changes)
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"][::2]))  # every other step names a family
@@ -80,8 +80,22 @@ _MOST_DISTANCES = 1 << 22
 """Held at once while predicting."""
 
 
+_NAMED_KERNELS: dict[str, dict[str, Any]] = {
+    "gaussian": {"family": "gaussian", "sigma2": 1},
+    "rbf": {"family": "gaussian", "sigma2": 1},
+    "laplace": {"family": "laplace", "sigma": 1},
+    "matched": {"family": "matched", "sigma2": 1},
+}
+
+
+def _kernel_keys(kernel: Any) -> Any:
+    """Spell out a kernel that is None or a family's name, as a study would write it."""
+    kernel = "gaussian" if kernel is None else kernel
+    return _NAMED_KERNELS.get(kernel, {"family": kernel}) if isinstance(kernel, str) else kernel
+
+
 class _Options(Frozen):
-    kernel: AnyKernel = Gaussian(sigma2=1)
+    kernel: AnyKernel
     gamma: Positive
 
 
@@ -100,23 +114,39 @@ class LSSVM(BinaryEstimator):
 
     Parameters
     ----------
-    kernel : a kernel as a study writes it, such as {"family": "laplace", "sigma": 2}.
-        The default is the Gaussian with sigma2 = 1.
-    gamma : the weight of the squared errors.
+    kernel : a kernel as a study writes it, such as {"family": "laplace", "sigma": 2}, or the name
+        of a family, which then has a width of 1. The default is "gaussian", also called "rbf".
+        `set_params` and grid searches reach an option as `kernel__sigma2`.
+    gamma : the weight of the squared errors. It is not the kernel's width, as it is in `SVC`.
 
     Attributes
     ----------
     dual_coef_ : (n,), alpha.
     offset_ : c2 - c1. Add it to `decision_function` for g.
     tau_ : twice the training set's mean squared distance from its mean, over p.
+
+    Examples
+    --------
+    >>> model = LSSVM("rbf").set_params(kernel__sigma2=0.5)
+    >>> model.fit([[0], [1], [4], [5]], ["a", "a", "b", "b"]).predict([[0.5], [4.5]]).tolist()
+    ['a', 'b']
     """
 
-    def __init__(self, kernel: Mapping[str, Any] | None = None, gamma: float = 1.0) -> None:
+    def __init__(self, kernel: str | Mapping[str, Any] | None = None, gamma: float = 1.0) -> None:
         self.kernel = kernel
         self.gamma = gamma
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters by name, and the kernel's options as `kernel__sigma2` and the like."""
+        nested = [key for key in params if key.startswith("kernel__")]
+        options = {key.removeprefix("kernel__"): params.pop(key) for key in nested}
+        super().set_params(**params)
+        if options:
+            self.kernel = dict(_kernel_keys(self.kernel)) | options
+        return self
+
     def _fit(self, x: Floats, y: Floats) -> None:
-        options = self._checked(_Options)
+        options = self._checked(_Options, kernel=_kernel_keys(self.kernel))
         require_order(len(x))
         centre = x.mean(axis=0)
         with np.errstate(all="ignore"):
