@@ -1,15 +1,10 @@
 """The words of the report, without the cost of its figures."""
 
-import tomllib
-
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from analysis.synthetic import dataset
 from lssvm_sweep.report.failures import failed_cells, refined_refusals
 from lssvm_sweep.report.findings import MAX_RESULTS, Findings
-from lssvm_sweep.report.provenance import as_toml
 from lssvm_sweep.report.regime import out_of_regime
 from lssvm_sweep.report.verdict import verdict, warnings
 from plot.stores import lssvm, unfinished
@@ -83,15 +78,3 @@ def test_reads_a_bounded_part_of_a_large_store(mixed):
     found = Findings.of(many, "asymptotic")
     assert MAX_RESULTS / 2 < found.ds.status.size <= MAX_RESULTS
     assert found.left_out == {"trial": (found.ds.sizes["trial"], 100_000)}
-
-
-VALUES = st.recursive(
-    st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
-    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
-    max_leaves=8,
-)
-
-
-@given(st.dictionaries(st.text(), VALUES))
-def test_any_study_is_written_as_toml_that_reads_back(study):
-    assert tomllib.loads(as_toml(study)) == study

@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -97,6 +98,29 @@ def test_noise_that_an_offset_inflates_gives_a_warning():
     study(snr_db=0)
     with pytest.warns(UserWarning, match="data.snr_db: .*centre each feature"):
         study(file="offset.npz", snr_db=0)
+
+
+@pytest.mark.parametrize("heading", ["SampleID", "id"])
+def test_a_column_with_nearly_all_the_variance_gives_a_warning(heading):
+    ids = np.random.default_rng(0).integers(700_000, 999_999, 59)
+    pd.read_csv("table.csv").assign(**{heading: [*ids, ids[0]]}).to_csv("ids.csv", index=False)
+    with pytest.warns(
+        UserWarning, match=rf'column 8 \({heading}\) .* add "{heading}" to data.drop'
+    ):
+        study(file="ids.csv", labels="digit")
+    with warnings.catch_warnings(action="error"):
+        study(file="ids.csv", labels="digit", drop=heading)
+
+
+def test_the_summary_says_what_was_kept_and_left_out():
+    table = pd.read_csv("table.csv", dtype=str)
+    table.loc[[0, 3], "digit"] = "11"
+    table.to_csv("typos.csv", index=False)
+    assert study(file="typos.csv", labels="digit", drop="x1").population.summary == {
+        "data": "p = 4; samples: 18 of '1' and 20 of '7'",
+        "labels left out": "2 of '11', 20 of '3'",
+        "columns left out": "column 1 (Unnamed: 0), column 3 (x1)",
+    }
 
 
 def test_the_data_travels_without_its_file(tmp_path):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 
 import lssvm_sweep as ls
 from lssvm_sweep.study import document
@@ -132,6 +133,12 @@ def test_a_bad_covariance_file_is_refused(tmp_path, matrix, message):
     np.save(tmp_path / "C.npy", np.array(matrix, float))
     with pytest.raises(ls.InputError, match=message):
         tiny(grid__p=2, class1__cov={"file": tmp_path / "C.npy"})
+
+
+def test_a_data_array_may_be_an_axis():
+    gamma = xr.DataArray([1.0, 2.0], dims="gamma")
+    assert tiny(grid__gamma=gamma).gammas == (1, 2)
+    assert tiny(grid__gamma=gamma[1]).gammas == (2,)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from lssvm_sweep import units
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.empirical import Empirical
-from lssvm_sweep.data.sources.batches import MAX_MAGNITUDE, Batch
+from lssvm_sweep.data.sources.batches import MAX_MAGNITUDE, Batch, Columns
 from lssvm_sweep.data.traces import Traces
 from lssvm_sweep.errors import InputError, suggestion
 
@@ -29,6 +29,7 @@ class Moments:
         self.count = 0
         self.shift = np.zeros_like(origin)
         self.scatter = 0.0
+        self.scatters = np.zeros_like(origin)  # of each feature
 
     def add(self, values: Floats) -> None:
         deviations = values - self.origin
@@ -36,6 +37,9 @@ class Moments:
         deviations -= mean
         step, share = mean - self.shift, len(values) / (self.count + len(values))
         self.scatter += _squared_norm(deviations) + self.count * share * _squared_norm(step)
+        self.scatters += (
+            np.einsum("ij,ij->j", deviations, deviations) + self.count * share * step**2
+        )
         self.shift += share * step
         self.count += len(values)
 
@@ -59,11 +63,16 @@ class TwoClasses:
     feature_variance: float
     entry_variance: float
     normalise: bool
+    counts: Counter[str]
+    """The samples of each label, kept or not."""
+    columns: Columns
+    variance_shares: Floats
+    """(p,) Each feature's share of the variance of all samples."""
 
     @classmethod
     def keep(cls, batches: Iterable[Batch], classes: tuple[str, str], normalise: bool) -> Self:
         """Read `batches` once. The rows of other classes count in the moments and are let go."""
-        kept, moments = _gather(batches, classes)
+        kept, moments, counts, columns = _gather(batches, classes)
         if moments.feature_variance < MAX_MAGNITUDE**-2:
             raise InputError(f"all samples are the same, to within {1 / MAX_MAGNITUDE:g}")
         rows = _joined(kept[0]), _joined(kept[1])
@@ -71,10 +80,10 @@ class TwoClasses:
             for samples in rows:
                 samples -= moments.origin
                 samples -= moments.shift
-        traces, spread = sample_traces(rows), norm_variance(rows)
-        return cls(
-            rows, traces, spread, moments.feature_variance, moments.entry_variance, normalise
-        )
+        traces = sample_traces(rows), norm_variance(rows)
+        variances = moments.feature_variance, moments.entry_variance
+        shares = moments.scatters / moments.scatter
+        return cls(rows, *traces, *variances, normalise, counts, columns, shares)
 
     def model(self, snr_db: float) -> Empirical:
         """With white noise, and scaled, if `normalise`, so that E|x|^2 = p, noise included."""
@@ -86,7 +95,7 @@ class TwoClasses:
 
 def _gather(
     batches: Iterable[Batch], classes: tuple[str, str]
-) -> tuple[list[list[Floats]], Moments]:
+) -> tuple[list[list[Floats]], Moments, Counter[str], Columns]:
     kept: list[list[Floats]] = [[], []]
     counts: Counter[str] = Counter()
     moments, room = None, psutil.virtual_memory().available // 3
@@ -105,7 +114,7 @@ def _gather(
         raise InputError("there are no samples")
     for name in classes:
         _require_class(name, counts)
-    return kept, moments
+    return kept, moments, counts, batch.columns
 
 
 def _require_class(name: str, counts: Counter[str]) -> None:

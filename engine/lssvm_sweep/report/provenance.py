@@ -1,12 +1,9 @@
 """What a sweep covers, and what it takes to reproduce it."""
 
-import json
-import re
 import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
+import tomli_w
 import xarray as xr
 
 from lssvm_sweep import units
@@ -44,7 +41,7 @@ def record(ds: xr.Dataset) -> Provenance:
     steps: list[Step] = []
     versions = None
     for run in runs[-MAX_RUNS:]:
-        toml = as_toml(run["study"])
+        toml = tomli_w.dumps(run["study"]).rstrip()
         if len(toml) > MAX_STUDY_LETTERS:
             toml = f"{clipped(toml, MAX_STUDY_LETTERS)}\n# The store's attribute `runs` has it all."
         if not steps or toml != steps[-1].toml:
@@ -63,31 +60,3 @@ def record(ds: xr.Dataset) -> Provenance:
     facts = {key.replace("_", " "): str(ds.attrs[key]) for key in keys if key in ds.attrs}
     facts |= {f"SHA-256 of {key}": value for key, value in ds.attrs.get("checksums", {}).items()}
     return Provenance(steps, max(len(runs) - MAX_RUNS, 0), facts)
-
-
-def as_toml(study: Mapping[str, Any]) -> str:
-    """A study file with the same keys."""
-    tables = {key: value for key, value in study.items() if isinstance(value, dict)}
-    lines = [_entry(key, value) for key, value in study.items() if key not in tables]
-    for name, table in tables.items():
-        lines += ["", f"[{_key(name)}]", *(_entry(key, value) for key, value in table.items())]
-    return "\n".join(lines)
-
-
-def _entry(key: str, value: Any) -> str:
-    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
-        return "\n".join([f"{_key(key)} = [", *(f"  {_inline(item)}," for item in value), "]"])
-    return f"{_key(key)} = {_inline(value)}"
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _inline(key)
-
-
-def _inline(value: Any) -> str:
-    if isinstance(value, dict):
-        return f"{{ {', '.join(f'{_key(k)} = {_inline(v)}' for k, v in value.items())} }}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
-    # JSON's scalars are TOML's, except that TOML also forbids a raw DEL.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")

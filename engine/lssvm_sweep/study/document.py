@@ -1,6 +1,5 @@
 """Finding and reading a study file, and changing its keys from outside."""
 
-import codecs
 import hashlib
 import os
 import re
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lssvm_sweep.arrays import Array
+from lssvm_sweep.data.sources import files
 from lssvm_sweep.errors import InputError, suggestion
 
 MAX_BYTES = 2**20
@@ -55,12 +55,12 @@ def read(path: Path) -> Document:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: a study file may hold at most {MAX_BYTES // 2**20} MiB")
-        text = _decode(path.read_bytes())
+        text = files.decoded(path.read_bytes())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     try:
         # Text pasted from a web page brings no-break spaces, which TOML takes only in quotes.
-        text = re.sub("(?m)(^|=)[ \xa0]+|[ \xa0]+(?==)", _plain_spaces, re.sub("\r\n?", "\n", text))
+        text = re.sub("(?m)(^|=)[ \xa0]+|[ \xa0]+(?==)", _plain_spaces, text)
         return tomllib.loads(text)
     except RecursionError:
         raise InputError(f"{path}: a study may nest at most {MAX_DEPTH} levels") from None
@@ -73,15 +73,6 @@ def _plain_spaces(match: re.Match[str]) -> str:
     return match[0].replace("\xa0", " ")
 
 
-def _decode(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
-
-
 def plain(value: Any, depth: int = 0, key: str = "", table: str = "") -> Any:
     """Return a copy in TOML's own types, of what may hold arrays, tuples, fractions and paths.
 
@@ -92,6 +83,8 @@ def plain(value: Any, depth: int = 0, key: str = "", table: str = "") -> Any:
         raise InputError(f"a study may nest at most {MAX_DEPTH} levels")
     if key in ("file", "labels") and table != "parameters" and hasattr(value, "shape"):
         return np.asarray(value) if value.shape else np.asarray(value).item()
+    if hasattr(value, "to_numpy") and not callable(value):  # such as a DataArray
+        value = value.to_numpy()
     if hasattr(value, "tolist") and not callable(value):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -155,6 +148,6 @@ def _from_working_directory(key: str, value: Any) -> Any:
         return {inner: _from_working_directory(inner, item) for inner, item in value.items()}
     if key in ("file", "labels") and isinstance(value, str):
         path = Path(os.path.expanduser(value))
-        if key == "file" or path.is_file():
+        if key == "file" or files.is_file(path):
             return str(path.absolute())
     return value

@@ -11,9 +11,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import PlainValidator, StrictBool, model_validator
 
 from lssvm_sweep.data.empirical import Empirical
-from lssvm_sweep.data.sources import datasets
+from lssvm_sweep.data.sources import datasets, files
 from lssvm_sweep.data.sources.batches import Batch
-from lssvm_sweep.data.sources.files import checksum, format_of
 from lssvm_sweep.data.sources.labels import canonical
 from lssvm_sweep.data.sources.options import Column, TableOptions
 from lssvm_sweep.data.sources.sample_files import file_batches
@@ -25,6 +24,8 @@ from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.validation import Formula, formula
 
 MIN_SNR_DB = -200
+_DOMINANT_SHARE = 0.95
+_MOST_LISTED = 10
 _CLEAN = formula("inf")
 
 
@@ -48,6 +49,19 @@ class RealData:
         """Those that the expressions use."""
         return self.snr_db.names
 
+    @property
+    def summary(self) -> dict[str, str]:
+        """What was read and what was left out, by caption."""
+        counts, columns = self.samples.counts, self.samples.columns
+        kept = " and ".join(f"{counts[name]:,} of {name!r:.40}" for name in self.classes)
+        others = sorted(counts.keys() - set(self.classes), key=lambda name: (counts[name], name))
+        lines = {
+            "data": f"p = {self.p:,}; samples: {kept}",
+            "labels left out": _listed([f"{counts[name]:,} of {name!r:.40}" for name in others]),
+            "columns left out": _listed([columns.name(column) for column in columns.left_out]),
+        }
+        return {caption: text for caption, text in lines.items() if text}
+
     def at(self, point: Point) -> Empirical:
         sizes = (point.n1, point.n - point.n1)
         for name, rows, size in zip(self.classes, self.samples.rows, sizes, strict=True):
@@ -64,6 +78,11 @@ class RealData:
                     f"it is {snr_db:g} at {point}; use at least {MIN_SNR_DB}, or inf for no noise"
                 )
         return self.samples.model(snr_db)
+
+
+def _listed(items: list[str]) -> str:
+    more = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _source(value: object) -> str:
@@ -100,6 +119,23 @@ def _resolved(path: str, base: Path) -> Path:
     return base / os.path.expanduser(path)
 
 
+def _warn_of_a_dominant_feature(samples: TwoClasses) -> None:
+    shares, columns = samples.variance_shares, samples.columns
+    feature = int(shares.argmax())
+    if len(shares) == 1 or shares[feature] < _DOMINANT_SHARE:
+        return
+    if columns.features:
+        column = columns.features[feature]
+        name, advice = columns.name(column), f"add {columns.key(column)} to data.drop"
+    else:
+        name, advice = f"row {feature + 1} of the numbers", "delete it"
+    warnings.warn(
+        f"data: {name} holds {shares[feature]:.1%} of the variance, so the kernel sees little "
+        f"else; if it is an ID, {advice}, and otherwise standardise the features",
+        stacklevel=2,
+    )
+
+
 def _warn_of_offsets(samples: TwoClasses) -> None:
     if (ratio := samples.entry_variance / samples.feature_variance) > 10:
         warnings.warn(
@@ -121,12 +157,15 @@ class DataSection(Frozen):
     header: StrictBool | None = None
     index: StrictBool | None = None
     decimal: Literal[".", ","] | None = None
+    transpose: StrictBool | None = None
 
     @model_validator(mode="after")
     def _keys_suit_the_source(self) -> Self:
         if (self.file is None) == (self.source is None):
             raise InputError("give either file or source")
-        unused = ["header", "index", "decimal"] + ["labels"] * (self.source == "digits")
+        unused = ["header", "index", "decimal", "transpose"] + ["labels"] * (
+            self.source == "digits"
+        )
         for key in unused if self.source else []:
             if getattr(self, key) is not None:
                 raise InputError(f"{key} does not apply to {self.source}; remove it or give file")
@@ -136,7 +175,9 @@ class DataSection(Frozen):
         """Read the samples. Paths are relative to `base`."""
         paths = self._paths(base)
         column = None if "labels" in paths else self.labels
-        options = TableOptions(column, self.drop, self.header, self.index, self.decimal)
+        options = TableOptions(
+            column, self.drop, self.header, self.index, self.decimal, bool(self.transpose)
+        )
         batches: Iterator[Batch]
         if self.source:
             with located(f"data.source: {self.source}"):
@@ -144,29 +185,34 @@ class DataSection(Frozen):
                 batches, sums = dataset.batches(), {"source": dataset.checksum()}
         else:
             batches = file_batches(paths["file"], paths.get("labels"), options, self.classes)
-            sums = {key: checksum(path) for key, path in paths.items()}
+            sums = {key: files.checksum(path) for key, path in paths.items()}
         samples = TwoClasses.keep(batches, self.classes, self.normalise)
+        _warn_of_a_dominant_feature(samples)
         if self.snr_db != _CLEAN:
             _warn_of_offsets(samples)
         checksums = {f"data.{key}": value for key, value in sums.items()}
         return RealData(samples, self.classes, self.snr_db, checksums, self._identity() | sums)
 
     def _paths(self, base: Path) -> dict[str, Path]:
-        """By key. `labels` is a path if there is such a file, or if the samples are no table."""
+        """By key. `labels` may instead name a column of a table, or an array of the same file."""
         if self.file is None:
             return {}
         paths = {"file": _resolved(self.file, base)}
         with located("data.file"):
-            is_table = format_of(paths["file"]) == "text"
+            kind = files.format_of(paths["file"])
         if isinstance(self.labels, str):
             path = _resolved(self.labels, base)
-            if not is_table or os.path.isfile(path):  # noqa: PTH113 (a heading may be no valid path)
+            if kind in files.ARCHIVES and self.labels.isidentifier() and not files.is_file(path):
+                path = Path(f"{files.member_of(paths['file'])[0]}:{self.labels}")
+            if kind not in files.TABLES or files.is_file(path):
                 paths["labels"] = path
                 with located("data.labels"):
-                    format_of(path)
+                    files.format_of(path)
         return paths
 
     def _identity(self) -> dict[str, Any]:
         keys = {key: value for key, value in self if value not in (None, ())}
+        if not self.transpose:
+            keys.pop("transpose", None)
         lists = {key: list(value) for key, value in keys.items() if isinstance(value, tuple)}
         return keys | lists | {"snr_db": self.snr_db.text}

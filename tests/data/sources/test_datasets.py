@@ -54,7 +54,7 @@ def pages(address, number, name, form, rows):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         page = self.server.pages.get(self.path)
-        self.send_response(200 if page else 412)
+        self.send_response(200 if page else 404 if "info" in self.path else 412)
         self.end_headers()
         self.wfile.write((page or "").encode())
 
@@ -118,6 +118,12 @@ def test_a_column_of_numbered_categories_may_be_the_labels(server):
     assert contents("openml:pets", options) == ([[0.5], [1.5], [2.5]], ["4", "2", "4"])
 
 
+@pytest.mark.parametrize("labels", [2, -3, "LEGS"])
+def test_the_labels_may_be_given_by_position_or_in_another_case(server, labels):
+    options = TableOptions(labels=labels, drop=("kind", "colour"))
+    assert contents("openml:pets", options) == ([[0.5], [1.5], [2.5]], ["4", "2", "4"])
+
+
 def test_the_cache_serves_when_offline(server, point_at, closed_port):
     online = fetch("openml:pets", DROP_COLOUR, ()).checksum()
     server.pages.clear()
@@ -138,6 +144,7 @@ def test_offline_without_a_cache_says_what_to_do(point_at, closed_port, recwarn)
         ("openml:pest", DROP_COLOUR, "No active dataset pest found"),
         ("openml:pets", TableOptions(), r'data.drop = \["colour"\]'),
         ("openml:pets", TableOptions(labels="sort"), "sort"),
+        ("openml:9", DROP_COLOUR, "OpenML answered HTTP Error 404.*check its name or id"),
         ("openml:sparse", DROP_COLOUR, "sparse format is not read"),
         ("openml:holes", DROP_COLOUR, "row 4, column 1 .* is nan"),
     ],

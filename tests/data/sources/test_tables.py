@@ -129,7 +129,7 @@ REFUSED = {
     r"line 1, column 1: '0.5x' .* data.header = true": BARE.replace("0.5", "0.5x", 1),
     r"line 1, column 1: the cell is empty": BARE.replace("0.5,-1250.75,3", ",,"),
     r"line 10 is a summary": CLEAN + "13,777,19,Total\n",
-    r"line 10 .* is not a row of the table": CLEAN + "Source: the zoo\n",
+    r"line 10 .* is not a sample": CLEAN + "Source: the zoo\n",
     r"line 1: the header has 3 cells": CLEAN.replace(",kind", ""),
     r"line 1 has 4 cells .* commas mark the decimals": "a,b,c,k\n1,5,2,5,3,5,cat\n2,5,1,5,0,5,dog",
     r"column 1 may be an index: it has no heading": CLEAN.removeprefix("a"),
@@ -237,3 +237,21 @@ def test_any_table_that_pandas_writes_is_read_exactly_or_refused(
     else:
         np.testing.assert_array_equal(got, values)
         assert got_labels == [label.replace(" ", "") for label in labels]
+
+
+@pytest.mark.parametrize("counts", ["8,3", "8,3,low", "8,3,cat,dog,héron"])
+def test_a_line_of_counts_on_top_is_named_as_no_sample(write, read, counts):
+    with pytest.raises(InputError, match=r"line 1 .* is not a sample.*delete it"):
+        read(write(f"{counts}\n{BARE}"), labels=-1)
+
+
+@pytest.mark.parametrize("classes", [("-1", "1"), ("'-1'", "'1'")])
+def test_single_quotes_around_a_label_do_not_count(write, read, classes):
+    _, labels = read(write("0.5,'-1'\n1.5,'+1'\n" * 2), labels=-1, classes=classes)
+    assert labels == [*classes, *classes]
+
+
+def test_odd_cells_among_plain_rows_keep_their_places(write, read):
+    cells = [f"{row}.5" if row % 37 else f"1 {row:03}.5" for row in range(500)]
+    values, _ = read(write("".join(f"{cell};cat\n" for cell in cells)), labels=-1)
+    assert values[:, 0].tolist() == [float(cell.replace(" ", "")) for cell in cells]

@@ -1,7 +1,8 @@
 """The form in which every source hands over its samples: a few rows at a time."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,11 +16,37 @@ _BATCH_VALUES = 2**18
 
 
 @dataclass(frozen=True)
+class Columns:
+    """The role of each column of a source. Positions count from 0."""
+
+    headings: Sequence[str] = ()
+    """One for each column of a table, and "" where there is none. An array has none."""
+    features: Sequence[int] = ()
+    """Empty if the features are the rows of a table."""
+    labels: int | None = None
+    left_out: Sequence[int] = ()
+    """Those that the study drops, and any index."""
+    empty: Sequence[int] = ()
+
+    def name(self, column: int) -> str:
+        heading = self.headings[column] if self.headings else ""
+        return f"column {column + 1}" + (f" ({heading:.40})" if heading else "")
+
+    def key(self, column: int) -> str:
+        """The column as a study would name it."""
+        heading = self.headings[column] if self.headings else ""
+        is_plain = re.fullmatch(r"[\w .-]+", heading) and self.headings.count(heading) == 1
+        return f'"{heading}"' if is_plain else str(column + 1)
+
+
+@dataclass(frozen=True)
 class Batch:
     values: Floats
     """(rows, p) in float64, all finite."""
     labels: Sequence[str]
     """One for each row, as `labels.canonical` spells it."""
+    columns: Columns = field(default_factory=Columns)
+    """The same for all the batches of a source."""
 
 
 def batch_rows(p: int) -> int:

@@ -1,10 +1,13 @@
-"""IDX, .npy and .npz files, read a few rows at a time. Nothing is unpickled."""
+"""Arrays from IDX, .npy, .npz and MATLAB files. Nothing is unpickled.
+
+All but MATLAB's are read a few rows at a time, which `numpy.load` cannot do if they are compressed.
+"""
 
 import math
 import struct
 import tokenize
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +18,32 @@ from numpy.lib import format as npy
 
 from lssvm_sweep.arrays import Array
 from lssvm_sweep.data.sources import files
-from lssvm_sweep.data.sources.batches import slices
+from lssvm_sweep.data.sources.batches import Batch, Columns, as_floats, slices
 from lssvm_sweep.errors import InputError, located
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+
+@dataclass(frozen=True)
+class HeldArray:
+    """An array or a sparse matrix that is in memory."""
+
+    values: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def batches(self, p: int) -> Iterator[tuple[slice, Array]]:
+        """The rows of each batch of samples with `p` features, and their values."""
+        return ((rows, HeldArray(self.values[rows]).whole()) for rows in slices(self.shape[0], p))
+
+    def whole(self) -> Array:
+        return self.values if isinstance(self.values, np.ndarray) else self.values.toarray()
+
+    def labelled(self, labels: Sequence[str], columns: Columns) -> Iterator[Batch]:
+        for rows, values in self.batches(self.shape[1]):
+            yield Batch(as_floats(values, rows.start), labels[rows], columns)
 
 
 @dataclass(frozen=True)
@@ -30,16 +55,14 @@ class StoredArray:
     dtype: np.dtype[Any]
     order: Literal["C", "F"] = "C"
 
-    def batches(self) -> Iterator[tuple[slice, Array]]:
-        """The rows of each batch, with their values."""
-        count, *sample = self.shape
-        parts = slices(count, math.prod(sample))
+    def batches(self, p: int) -> Iterator[tuple[slice, Array]]:
+        """The rows of each batch of samples with `p` features, and their values."""
         if self.order == "F":  # No row is complete until the file ends.
-            whole = self.whole()
-            yield from ((part, whole[part]) for part in parts)
-        else:
-            yield from ((part, self._read((part.stop - part.start, *sample))) for part in parts)
-            self._require_end()
+            yield from HeldArray(self.whole()).batches(p)
+            return
+        for rows in slices(self.shape[0], p):
+            yield rows, self._read((rows.stop - rows.start, *self.shape[1:]))
+        self._require_end()
 
     def whole(self) -> Array:
         values = self._read(self.shape)
@@ -79,34 +102,50 @@ class StoredArray:
 
 
 @contextmanager
-def open_array(path: Path, member: str) -> Iterator[StoredArray]:
-    """The array of an IDX or .npy file, or the array `member` of a .npz file."""
-    kind = files.format_of(path)
-    with files.reading(path), files.open_bytes(path) as stream:
-        if kind != "npz":
-            yield _start(stream, kind, files.most_bytes(path))
-            return
-        try:
-            archive = zipfile.ZipFile(stream)
-            entry = _entry(archive, member)
-            inner = archive.open(entry)
-        except RuntimeError as error:  # Encrypted, or packed by an unknown method.
-            raise zipfile.BadZipFile(error) from None
-        with archive, inner, located(f"array {Path(entry.filename).stem}"):
-            yield _start(inner, "npy", entry.file_size)
+def open_array(path: Path, usual: str) -> Iterator[StoredArray | HeldArray]:
+    """The array of a file. Of several, it is the one that `path` names, or else `usual`."""
+    kind, (file, name) = files.format_of(path), files.member_of(path)
+    with files.reading(file), files.open_bytes(file) as stream:
+        if kind in ("idx", "npy"):
+            yield _start(stream, kind, files.most_bytes(file))
+        elif kind == "mat":
+            variables = files.read_matlab(stream)
+            with located(f"array {(name := _chosen(variables, name, usual))}"):
+                yield _matlab_array(variables[name])
+        elif kind == "npz":
+            try:
+                archive = zipfile.ZipFile(stream)
+                names = [entry[:-4] for entry in archive.namelist() if entry.endswith(".npy")]
+                entry = archive.getinfo(f"{(name := _chosen(names, name, usual))}.npy")
+                inner = archive.open(entry)
+            except RuntimeError as error:  # Encrypted, or packed by an unknown method.
+                raise zipfile.BadZipFile(error) from None
+            with archive, inner, located(f"array {name}"):
+                yield _start(inner, "npy", entry.file_size)
+        else:
+            raise InputError("only samples are read from this format; save this as text or .npy")
 
 
-def _entry(archive: zipfile.ZipFile, member: str) -> zipfile.ZipInfo:
-    arrays = {e.filename[:-4]: e for e in archive.infolist() if e.filename.endswith(".npy")}
-    if not arrays:
-        raise InputError("this is a workbook or a zip archive; save the data as CSV, .npy or .npz")
-    for name in (member, member.swapcase()):
-        if name in arrays:
-            return arrays[name]
+def _chosen(names: Collection[str], name: str | None, usual: str) -> str:
+    if not names:
+        raise InputError("it holds no array; save the data as CSV, .npy or .npz")
+    for candidate in [name] if name else [usual, usual.swapcase()]:
+        if candidate in names:
+            return candidate
     raise InputError(
-        f"it has no array {member}, only {', '.join(arrays):.200}; "
-        "save it with numpy.savez(file, X=samples, y=labels)"
+        f"it has no array {name or usual}, only {', '.join(names):.200}; "
+        f'name one after a colon, as in "FILE:{next(iter(names))}"'
     )
+
+
+def _matlab_array(values: Any) -> HeldArray:
+    if 0 in values.shape:
+        raise InputError(f"it has no rows of values: its shape is {values.shape}")
+    if not isinstance(values, np.ndarray):
+        return HeldArray(values.tocsr())
+    if values.dtype == object and all(np.size(cell) == 1 for cell in values.flat):
+        values = np.array([cell.item() for cell in values.flat])  # a cell array, as of labels
+    return HeldArray(values)
 
 
 def _start(stream: IO[bytes], kind: files.Format, size: int) -> StoredArray:
@@ -124,7 +163,7 @@ def _idx_header(stream: IO[bytes]) -> StoredArray:
     except struct.error:
         raise InputError("the file is truncated inside its IDX header") from None
     if code not in _IDX_TYPES or dimensions > 32:
-        raise InputError("this is not an IDX, .npy, .npz or text file")
+        raise InputError("this is not a format that is read; save the data as CSV, .npy or .npz")
     return StoredArray(stream, shape, np.dtype(_IDX_TYPES[code]))
 
 

@@ -2,14 +2,18 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.sources.batches import MAX_MAGNITUDE
 from lssvm_sweep.errors import InputError
+
+SEPARATOR = "\0"
+"""What stands between the cells of a row once it is split. No text file holds it."""
 
 _NAMES = {".": "point", ",": "comma"}
 _OTHER = {".": ",", ",": "."}
@@ -26,6 +30,7 @@ _SPELLING = {
 }
 
 
+@lru_cache(maxsize=4096)
 def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes it a number: `1,234` has two."""
     text = cell.strip().lower()
@@ -43,7 +48,7 @@ def is_number(cell: str) -> bool:
 
 def is_whole(cell: str) -> bool:
     """Whether it is written as a row number would be."""
-    return cell.strip().isdecimal() and len(cell) < 20
+    return cell.isdecimal() and len(cell) < 20
 
 
 class Decimals:
@@ -60,16 +65,15 @@ class Decimals:
         self._evidence = "data.decimal"
         self._doubts: dict[str, str] = {}
 
-    def row(self, cells: Sequence[str], place: Callable[[int], str]) -> Floats | int:
-        """The values, or else the position of a cell that is not a usable number."""
-        if (values := self._plain_row(cells)) is not None:
-            return values
-        values = np.empty(len(cells))
-        for position, cell in enumerate(cells):
-            values[position] = self._value(cell, place(position))
-            if not abs(values[position]) <= MAX_MAGNITUDE:
-                return position
-        return values
+    def plain(self, rows: Iterable[str], columns: Sequence[int]) -> Floats | None:
+        """The values of the rows, or None if any cell needs the closer look of `value`."""
+        if self._mark != ".":  # A point must then fail, as a comma does by itself.
+            rows = (row.replace(".", "?").replace(",", "." if self._mark else ",") for row in rows)
+        with suppress(ValueError):
+            values = np.loadtxt(rows, delimiter=SEPARATOR, comments=None, usecols=columns, ndmin=2)
+            if np.abs(values).max() <= MAX_MAGNITUDE:
+                return values
+        return None
 
     def finish(self) -> None:
         for mark, where in self._doubts.items():
@@ -79,19 +83,9 @@ class Decimals:
                     f"{self._advice}"
                 )
 
-    def _plain_row(self, cells: Sequence[str]) -> Floats | None:
-        """All at once, for the usual row: no cell needs a closer look."""
-        text = "\0".join(cells)
-        if "_" in text or any(mark in text for mark in _NAMES if mark != self._mark):
-            return None
-        with suppress(ValueError):
-            values = np.array(text.replace(",", ".").split("\0") if "," in text else cells, float)
-            if len(values) == len(cells) and np.abs(values).max() <= MAX_MAGNITUDE:
-                return values
-        return None
-
-    def _value(self, cell: str, place: str) -> float:
-        values, where = readings(cell), f"{place}: {cell.strip()!r}"
+    def value(self, cell: str, place: str) -> float:
+        """The value of one cell, or NaN if it is not a number."""
+        values, where = readings(cell), f"{place}: {cell!r}"
         if not values:
             return math.nan
         if len(values) == 2:
@@ -101,7 +95,7 @@ class Decimals:
             return values[self._given or written]
         [(mark, value)] = values.items()
         if self._mark is None:
-            self._mark, self._evidence = mark, f"{cell.strip()!r} at {place}"
+            self._mark, self._evidence = mark, f"{cell!r} at {place}"
         if mark != self._mark:
             raise InputError(
                 f"{where} needs a decimal {_NAMES[mark]}, but {self._evidence} has a "

@@ -1,28 +1,49 @@
-"""Opening an input file, gzipped or not, and telling its format from its first bytes."""
+"""Input files, gzipped or not: their formats, and the library call that reads each.
+
+The libraries are imported on first use, so that a command loads only those that it needs.
+"""
 
 import gzip
 import hashlib
+import io
+import json
+import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
-from typing import IO, Literal, cast
+from typing import IO, Any, Literal, cast
 
+from lssvm_sweep import units
 from lssvm_sweep.errors import InputError, located
 
-Format = Literal["idx", "npy", "npz", "text"]
+Format = Literal["idx", "npy", "npz", "mat", "libsvm", "parquet", "xlsx", "text"]
+TABLES = ("text", "xlsx", "parquet")
+"""The formats whose columns may have headings, and may hold the labels."""
+ARCHIVES = ("npz", "mat")
+"""The formats that hold several arrays by name."""
 
+_SIGNATURES: dict[Format, bytes] = {
+    "npy": rb"\x93NUMPY",
+    "mat": rb"MATLAB 5",
+    "parquet": rb"PAR1\x15",
+    "xlsx": rb"(?s)PK\x03\x04.{26}(\[Content_Types]|_rels/|docProps/|xl/)",
+    "npz": rb"PK(\x03\x04|\x05\x06)",
+    "idx": rb"\0\0",
+    "libsvm": rb"(\xef\xbb\xbf)?(\s*(#.*|[+-]?\d+)[ \r]*\n)*\s*[+-]?\d[\d.e+-]*[ \t]+"
+    rb"(qid:\d+[ \t]+)?[+-]?\d+:[\d.eE+-]+([ \t]+\d+:|[ \t]*[#\r\n])",
+}
 _GZIP = b"\x1f\x8b"
 _MOST_DEFLATED = 1032
 """No byte of a gzip file expands to more bytes than this."""
 _FOREIGN = {
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, which could run code",
-    (b"\xd0\xcf\x11\xe0",): "an Excel workbook",
+    (b"\xd0\xcf\x11\xe0",): "an Excel workbook of the old kind",
     (b"\x89HDF",): "an HDF5 file",
-    (b"MATLAB 5", b"MATLAB 7"): "a MATLAB file",
-    (b"PAR1\x15",): "a Parquet file",
+    (b"MATLAB 7",): "a MATLAB file of version 7.3, where -v7 or earlier is needed",
     (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed, but not with gzip",
 }
 
@@ -45,6 +66,23 @@ def reading(path: Path) -> Iterator[None]:
             raise InputError(error.strerror or str(error)) from None
 
 
+def member_of(path: Path) -> tuple[Path, str | None]:
+    """The file, and the array or sheet that `FILE:NAME` picks from it."""
+    file, colon, name = str(path).rpartition(":")
+    if colon and name and _exists(file) and not _exists(path):
+        return Path(file), name
+    return path, None
+
+
+def is_file(path: Path) -> bool:
+    """Whether it names a file, or an array or a sheet of one."""
+    return _exists(member_of(path)[0])
+
+
+def _exists(path: str | Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+
+
 def open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if _is_gzipped(path) else path.open("rb")
 
@@ -62,19 +100,102 @@ def _is_gzipped(path: Path) -> bool:
 
 
 def format_of(path: Path) -> Format:
-    with reading(path), open_bytes(path) as stream:
-        start = stream.read(8)
+    """The format, from the first bytes of the file."""
+    file, name = member_of(path)
+    with reading(file), open_bytes(file) as stream:
+        start = stream.read(2**12)
         for signatures, what in _FOREIGN.items():
             if start.startswith(signatures):
                 raise InputError(f"this is {what}; save the data as CSV, .npy or .npz")
-    if start.startswith(b"\x93NUMPY"):
-        return "npy"
-    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return "npz"
-    return "idx" if start.startswith(b"\0\0") else "text"
+        kind = next((k for k, signature in _SIGNATURES.items() if re.match(signature, start)), None)
+        if name and kind not in (*ARCHIVES, "xlsx"):
+            raise InputError(f"it has no arrays or sheets to choose from; remove ':{name}'")
+    return kind or "text"
 
 
 def checksum(path: Path) -> str:
-    """The SHA-256 of the file as it lies on the disk."""
-    with reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    """The SHA-256 of the file as it lies on the disk, and the name of any part that is picked."""
+    file, name = member_of(path)
+    with reading(file), file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest() + (f":{name}" if name else "")
+
+
+def decoded(raw: bytes) -> str:
+    """Unicode or Windows-1252 as text, with a line feed for every kind of line end."""
+    from bs4.dammit import UnicodeDammit
+
+    # The candidates are fixed: statistical detectors misjudge text that is mostly digits.
+    text = UnicodeDammit(raw, [json.detect_encoding(raw), "cp1252"]).unicode_markup or ""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path) -> str:
+    """The whole text of a data file, without the invisible marks that editors leave in it."""
+    import psutil
+
+    room, raw = psutil.virtual_memory().available // 4, io.BytesIO()
+    with open_bytes(path) as stream:
+        while piece := stream.read(2**24):
+            raw.write(piece)
+            if raw.tell() > room:
+                raise InputError(
+                    f"the text is over {units.size(room)}, a quarter of the free memory; "
+                    "save the data as .npy, which is read a few rows at a time"
+                )
+    text = decoded(raw.getvalue())
+    if (zero := text.find("\0")) >= 0:
+        line = text.count("\n", 0, zero) + 1
+        raise InputError(
+            f"line {line} holds a zero byte: the file is damaged, or its format or encoding is "
+            "not one that is read; save it as CSV in UTF-8"
+        )
+    return text.replace("\ufeff", "").replace("\u200b", "")
+
+
+def read_sheet(path: Path) -> str:
+    """The worksheet that `path` names, or else the first, as CSV."""
+    import pandas as pd
+
+    file, name = member_of(path)
+    with open_bytes(file) as stream, _library("an Excel workbook", extra="excel"):
+        cells = pd.read_excel(
+            stream, name or 0, header=None, dtype=object, na_filter=False, engine="openpyxl"
+        )
+    return cells.to_csv(header=False, index=False, lineterminator="\n")
+
+
+def read_parquet(path: Path) -> Any:
+    """A DataFrame. An index that has a name becomes a column, as it does in a CSV file."""
+    import pandas as pd
+
+    with open_bytes(path) as stream, _library("Parquet", extra="parquet"):
+        frame = pd.read_parquet(stream)
+        return frame.reset_index(drop=not any(frame.index.names))
+
+
+def read_libsvm(path: Path) -> tuple[Any, Any]:
+    """The samples as a sparse matrix, and their labels."""
+    from sklearn.datasets import load_svmlight_file
+
+    stream = io.BytesIO(read_text(path).encode())
+    with _library("LIBSVM text"):
+        return load_svmlight_file(stream)
+
+
+def read_matlab(stream: IO[bytes]) -> dict[str, Any]:
+    """The variables by name."""
+    from scipy.io import loadmat
+
+    with _library("a MATLAB file"):
+        return {name: value for name, value in loadmat(stream).items() if name[:2] != "__"}
+
+
+@contextmanager
+def _library(what: str, extra: str = "") -> Iterator[None]:
+    """Turn a reader's failure, which may be of any type, into a message."""
+    try:
+        yield
+    except Exception as error:
+        if extra and isinstance(error, ImportError):
+            raise InputError(f"to read {what}, install the extra lssvm-sweep[{extra}]") from None
+        raise InputError(f"it cannot be read as {what}: {error!s:.200}") from None

@@ -36,7 +36,7 @@ class Body:
 
     @cached_property
     def filled(self) -> int:
-        return max(map(_filled, self.rows))
+        return max(row.filled for row in self.rows)
 
     @cached_property
     def numeric(self) -> list[int]:
@@ -44,8 +44,11 @@ class Body:
         return [
             column
             for column in range(min(self.width, _COLUMNS_LOOKED_AT))
-            if 2 * sum(is_number(row.cells[column]) for row in self.rows) >= len(self.rows)
+            if 2 * sum(map(is_number, self.column(column))) >= len(self.rows)
         ]
+
+    def column(self, column: int) -> list[str]:
+        return [row.cells[column] for row in self.rows] if column < self.width else []
 
     def numeric_cells(self, record: Record) -> list[str]:
         return [record.cells[column] for column in self.numeric if column < len(record.cells)]
@@ -61,12 +64,12 @@ class Body:
 
     def is_heading(self, record: Record) -> bool:
         """Words above all the numbers. pandas and R give the index no heading."""
-        filled = _filled(record)
+        filled = record.filled
         if filled == self.filled - 1 and not record.comment:
-            fits = not record.cells[0].strip() or filled > 1 or self._counts_from_one()
+            fits = not record.cells[0] or filled > 1 or self._counts_from_one()
         else:
             fits = filled == self.filled
-        words = all(_is_word(cell) for cell in self.numeric_cells(record) if cell.strip())
+        words = all(_is_word(cell) for cell in self.numeric_cells(record) if cell)
         return fits and words and not self.shares_a_label(record)
 
     def shares_a_label(self, record: Record) -> bool:
@@ -82,11 +85,11 @@ class Body:
 
     def is_title(self, record: Record) -> bool:
         """Words that fit neither a header nor a sample that lost some cells."""
-        cells = [cell for cell in record.cells if cell.strip()]
+        cells = [cell for cell in record.cells if cell]
         words = (
             all(map(_is_word, cells))
             or (0 in self.numeric and _is_word(record.cells[0]))
-            or (len(cells) == 1 and _is_phrase(cells[0]))
+            or (len(cells) == 1 and len(cells[0].split()) > 1 and not is_number(cells[0]))
         )
         misfit = len(cells) != self.filled and not self.is_sample(record)
         return record.comment or (words and misfit and not self.shares_a_label(record))
@@ -103,7 +106,7 @@ def split_header(sample: list[Record], options: TableOptions) -> tuple[Record | 
         named = [i for i in range(first + 1) if options.names_a_column_of(sample[i].cells)]
         worded = [i for i in range(first) if body.is_heading(sample[i])]
         if named:  # Full rows of words beneath it are units.
-            units = [i for i in worded if _filled(sample[i]) == body.filled]
+            units = [i for i in worded if sample[i].filled == body.filled]
             return sample[named[-1]], sample[max(named + units) + 1 :]
         if worded:
             return sample[worded[-1]], sample[worded[-1] + 1 :]
@@ -118,7 +121,7 @@ def split_header(sample: list[Record], options: TableOptions) -> tuple[Record | 
 
 def _refuse_split_decimals(above: Record, body: Body, options: TableOptions) -> None:
     """Where commas mark both decimals and columns, a header looks like a title."""
-    cells = _filled(above)
+    cells = above.filled
     if 1 < cells < body.filled <= 2 * cells and not above.comment and not body.has_fractions():
         raise InputError(
             f"line {above.line} has {cells} cells and the rows beneath it {body.filled}; if "
@@ -129,13 +132,13 @@ def _refuse_split_decimals(above: Record, body: Body, options: TableOptions) -> 
 
 def _numbers_the_columns(top: Record, rest: list[Record], options: TableOptions) -> bool:
     """Whether `top` is the header that pandas writes for columns without names: 0, 1, 2, ..."""
-    numbers = [cell.strip() for cell in top.cells if is_number(cell)]
+    numbers = [cell for cell in top.cells if is_number(cell)]
     if not rest or not numbers or numbers != [str(i) for i in range(len(numbers))]:
         return False
     body = Body.of(rest)
     if body.shares_a_label(top):
         return False
-    if not top.cells[0].strip() and body.rows[0].cells[0].strip():
+    if not top.cells[0] and body.rows[0].cells[0]:
         return True
     if len(numbers) == 1:
         return False
@@ -150,16 +153,8 @@ def _numbers_the_columns(top: Record, rest: list[Record], options: TableOptions)
     )
 
 
-def _filled(record: Record) -> int:
-    return sum(1 for cell in record.cells if cell.strip())
-
-
 def _is_word(cell: str) -> bool:
     """Text that is not a number, a mistyped number or the mark of a missing one."""
-    text = cell.strip().lower()
+    text = cell.lower()
     numeric = re.match(r"[^\w\s]{0,3}\d|[+-]?inf(inity)?$|#\w+[/!?]", text) or is_number(text)
     return not numeric and text not in MISSING
-
-
-def _is_phrase(cell: str) -> bool:
-    return len(cell.split()) > 1 and not is_number(cell)

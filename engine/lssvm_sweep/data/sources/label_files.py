@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from pathlib import Path
 
+from lssvm_sweep.data.sources import files
 from lssvm_sweep.data.sources.binary import open_array
-from lssvm_sweep.data.sources.files import format_of
 from lssvm_sweep.data.sources.labels import array_labels, canonical, label_of
-from lssvm_sweep.data.sources.records import DELIMITERS, Line, Record, open_lines, split
+from lssvm_sweep.data.sources.records import DELIMITERS, Line, Record, read_lines, split
 from lssvm_sweep.errors import InputError
 
 _PADDING = "\t;, "
@@ -23,21 +23,27 @@ class LabelFile:
     hint: str = ""
     """How the top of a text file was read, in case that explains a wrong count."""
 
-    def require_count(self, samples: int) -> None:
-        if samples != len(self.labels):
-            hint = self.hint if abs(samples - len(self.labels)) == 1 else ""
-            raise InputError(
-                f"there are {samples:,} samples, but {self.path} has {len(self.labels):,} labels; "
-                f"give one for each sample{hint}"
-            )
+    def require_count(self, rows: int, columns: int, transpose: bool) -> None:
+        """Refuse unless there is a label for each row, or with `transpose` for each column."""
+        samples, features = (columns, rows) if transpose else (rows, columns)
+        if samples == len(self.labels):
+            return
+        advice = "give one for each sample" + self.hint * (abs(samples - len(self.labels)) == 1)
+        if features == len(self.labels):
+            change = "remove data.transpose" if transpose else "set data.transpose = true"
+            advice = f"if the samples are the {'rows' if transpose else 'columns'}, {change}"
+        raise InputError(
+            f"there are {samples:,} samples, but {self.path} has {len(self.labels):,} labels; "
+            + advice
+        )
 
 
 def read_labels(path: Path, classes: Collection[str]) -> LabelFile:
-    if format_of(path) != "text":
+    if files.format_of(path) not in ("text", "xlsx"):
         with open_array(path, "y") as array:
             return LabelFile(path, array_labels(array.whole(), classes))
-    with open_lines(path) as lines:
-        entries = _entries([line for line in lines if not line[1].startswith("sep=")])
+    with files.reading(path):
+        entries = _entries([line for line in read_lines(path) if not line[1].startswith("sep=")])
         counts = Counter(canonical(text) for _, text in entries)
 
         def is_heading(entry: Line) -> bool:
@@ -75,7 +81,7 @@ def _entries(lines: list[Line]) -> list[Line]:
         records = _records(lines, delimiter)
         if len(records) == 1:
             return [(records[0].line, cell) for cell in records[0].cells]
-        rows = list(dropwhile(lambda r: len(r.cells) != 2 or not r.cells[0].strip(), records))
+        rows = list(dropwhile(lambda r: len(r.cells) != 2 or not r.cells[0], records))
         if _is_indexed(rows) and 2 * len(rows) > len(records):
             return [(row.line, "".join(row.cells[1:])) for row in rows]
     trimmed = [(number, text.strip(_PADDING)) for number, text in lines]

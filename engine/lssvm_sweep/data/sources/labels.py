@@ -29,6 +29,8 @@ def canonical(text: str) -> str:
 def label_of(text: str, place: str, classes: Collection[str]) -> str:
     """The canonical label. `NA` and its like mean none, unless a class is so named."""
     label = canonical(text)
+    if label not in classes:  # ARFF and some exports put a label in single quotes.
+        label = next((name for name in classes if _unquoted(name) == _unquoted(label)), label)
     if label in MISSING and label not in classes:
         what = f"{text.strip()!r} is not a label" if label else "the label is empty"
         raise InputError(f"{place}: {what}; give the sample a label or remove it")
@@ -38,6 +40,10 @@ def label_of(text: str, place: str, classes: Collection[str]) -> str:
             "spell it as in data.classes, or rename it"
         )
     return label
+
+
+def _unquoted(label: str) -> str:
+    return canonical(label[1:-1]) if re.fullmatch("'.+'", label) else label
 
 
 def array_labels(array: Array, classes: Collection[str]) -> list[str]:

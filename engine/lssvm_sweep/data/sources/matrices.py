@@ -6,44 +6,48 @@ from pathlib import Path
 import numpy as np
 
 from lssvm_sweep.arrays import Floats
+from lssvm_sweep.data.sources import files
 from lssvm_sweep.data.sources.batches import as_floats
 from lssvm_sweep.data.sources.binary import open_array
-from lssvm_sweep.data.sources.files import format_of
 from lssvm_sweep.data.sources.options import TableOptions
-from lssvm_sweep.data.sources.records import open_lines
-from lssvm_sweep.data.sources.tables import table_batches
+from lssvm_sweep.data.sources.records import Line, read_lines
+from lssvm_sweep.data.sources.tables import TextTable
 from lssvm_sweep.errors import InputError
 
 
 def read_array(path: Path) -> Floats:
     """A finite vector or matrix. A text file gives a matrix, perhaps of one row or column."""
-    if format_of(path) == "text":
-        options = TableOptions(matrix=True, decimal="," if _is_column_of_commas(path) else None)
-        return _without_index(np.concatenate([b.values for b in table_batches(path, options)]))
+    if files.format_of(path) in ("text", "xlsx"):
+        with files.reading(path):
+            lines = read_lines(path)
+            options = TableOptions(
+                matrix=True, decimal="," if _is_column_of_commas(lines) else None
+            )
+            batches = TextTable(lines, options).batches()
+            return _without_index(np.concatenate([batch.values for batch in batches]))
     with open_array(path, "X") as array:
         if len(array.shape) > 2:
             raise InputError(f"expected a vector or a matrix, not shape {array.shape}")
         return as_floats(array.whole()).reshape(array.shape)
 
 
-def _is_column_of_commas(path: Path) -> bool:
+def _is_column_of_commas(lines: list[Line]) -> bool:
     """Whether lines like `0,25` are one number each: as pairs, they are no mean or covariance."""
-    with open_lines(path) as lines:
-        numbers = []
-        for line, text in lines:
-            if re.fullmatch(r"-?\d+(,\d+)?([eE][+-]?\d+)?", text.strip()):
-                numbers.append((line, text.strip()))
-            elif numbers:
-                return False
-        wholes = [text.partition(",")[0] for _, text in numbers if "," in text]
-        if len(numbers) == len(wholes) > 2 and _counts(np.array(wholes, float)):
-            raise InputError(
-                f"line {numbers[0][0]}: {numbers[0][1]!r} may be a number with a decimal comma, or "
-                "an index and a value; write decimal points, or delete the index"
-            )
-        # `1,234` alone could be thousands, which the table's reader refuses.
-        settled = any(re.search(r"^-?0,|,(\d{1,2}|\d{4,})\b|,.*[eE]", text) for _, text in numbers)
-        return settled and not len(numbers) == len(wholes) <= 2
+    numbers = []
+    for line, text in lines:
+        if re.fullmatch(r"-?\d+(,\d+)?([eE][+-]?\d+)?", text.strip()):
+            numbers.append((line, text.strip()))
+        elif numbers:
+            return False
+    wholes = [text.partition(",")[0] for _, text in numbers if "," in text]
+    if len(numbers) == len(wholes) > 2 and _counts(np.array(wholes, float)):
+        raise InputError(
+            f"line {numbers[0][0]}: {numbers[0][1]!r} may be a number with a decimal comma, or "
+            "an index and a value; write decimal points, or delete the index"
+        )
+    # `1,234` alone could be thousands, which the table's reader refuses.
+    settled = any(re.search(r"^-?0,|,(\d{1,2}|\d{4,})\b|,.*[eE]", text) for _, text in numbers)
+    return settled and not len(numbers) == len(wholes) <= 2
 
 
 def _without_index(values: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from lssvm_sweep.data.sources.batches import Columns
 from lssvm_sweep.data.sources.labels import canonical
 from lssvm_sweep.errors import InputError, suggestion
 
@@ -12,13 +13,14 @@ Column = str | int
 
 @dataclass(frozen=True)
 class TableOptions:
-    """The keys of `[data]`. What is None is found from the file."""
+    """The keys of `[data]`. Where one is None, the reader finds the answer in the file."""
 
     labels: Column | None = None
     drop: tuple[Column, ...] = ()
     header: bool | None = None
     index: bool | None = None
     decimal: str | None = None
+    transpose: bool = False
     label_file: str | None = None
     """Its name, if the labels are in a file."""
     matrix: bool = False
@@ -30,6 +32,13 @@ class TableOptions:
     def names_a_column_of(self, cells: Iterable[str]) -> bool:
         names = {canonical(c) for c in (self.labels, *self.drop) if isinstance(c, str)}
         return bool(names) and not names.isdisjoint(map(canonical, cells))
+
+
+def kept_columns(count: int, drop: Iterable[Column], headings: Sequence[str] = ()) -> Columns:
+    """The roles in a source whose `count` columns are all features, apart from those dropped."""
+    left_out = sorted({find_column(column, headings or [""] * count, "drop") for column in drop})
+    features = sorted(set(range(count)) - set(left_out)) if left_out else range(count)
+    return Columns(headings, features, left_out=left_out)
 
 
 def find_column(column: Column, headings: Sequence[str], key: str) -> int:

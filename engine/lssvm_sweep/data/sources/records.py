@@ -1,110 +1,81 @@
-"""A text file as rows of cells: its encoding, its line ends and its delimiter."""
+"""A text file or a worksheet as lines, and the lines as rows of cells."""
 
-import codecs
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
+from itertools import chain, takewhile
 from pathlib import Path
 
 from lssvm_sweep.data.sources import files
-from lssvm_sweep.data.sources.decimals import is_number
+from lssvm_sweep.data.sources.decimals import SEPARATOR, is_number
 from lssvm_sweep.errors import InputError
 
 DELIMITERS = "\t;|, "
 """In order of preference. The space stands for any run of spaces and tabs."""
-MAX_LINE_CHARACTERS = 2**28
 SAMPLE_LINES = 200
-_SAMPLE_CHARACTERS = 2**20
-_FEWEST_SAMPLE_LINES = 10
+_BLANKS = SEPARATOR + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 Line = tuple[int, str]
 """A line with its number, counting from 1."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Record:
     line: int
-    cells: list[str]
-    """Without the empty ones at the end."""
-    comment: bool
+    text: str
+    """The cells joined by SEPARATOR, without their quotes and the empty ones at the end."""
+    comment: bool = False
     """Whether the line began with `# `, as the header of `numpy.savetxt` does."""
 
+    @cached_property
+    def cells(self) -> list[str]:
+        return [cell.strip() for cell in self.text.split(SEPARATOR)]
 
-@contextmanager
-def open_lines(path: Path) -> Iterator[Iterator[Line]]:
-    """The lines that are not blank."""
-    with files.reading(path), files.open_bytes(path) as stream:
-        encoding = _encoding(stream.read(4))
-        stream.seek(0)
-        with io.TextIOWrapper(stream, encoding, errors="surrogateescape") as text:
-            try:
-                yield _lines(text)
-            except UnicodeError as error:
-                raise InputError(f"the text is damaged ({error}); save it as UTF-8") from None
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
 
 
-def _encoding(start: bytes) -> str:
-    if start.startswith(codecs.BOM_UTF32_LE):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if start[1::2] == b"\0\0":
-        return "utf-16-le"
-    return "utf-16-be" if start[::2] == b"\0\0" else "utf-8-sig"
+def read_lines(path: Path) -> list[Line]:
+    """The lines that are not blank. Those of a worksheet are its rows as CSV."""
+    is_sheet = files.format_of(path) == "xlsx"
+    text = files.read_sheet(path) if is_sheet else files.read_text(path)
+    lines = [line for line in enumerate(text.split("\n"), 1) if line[1].strip(" \t\x1a")]
+    return [(0, "sep=,"), *lines] if is_sheet else lines
 
 
-def _lines(text: io.TextIOBase) -> Iterator[Line]:
-    for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
-        if len(line) == MAX_LINE_CHARACTERS:
-            raise InputError(f"line {number} is over {MAX_LINE_CHARACTERS:,} characters long")
-        if "\0" in line:
-            raise InputError(
-                f"line {number} holds a zero byte: the file is damaged, "
-                "or is not an IDX, .npy, .npz or text file"
-            )
-        if not line.isascii():
-            line = _repaired(line)
-        if line.strip(" \t\n\x1a"):
-            yield number, line.rstrip("\n")
-
-
-def _repaired(line: str) -> str:
-    """What is not UTF-8 is taken as Windows-1252, which Excel writes in Western locales."""
-    if re.search("[\udc80-\udcff]", line):
-        line = line.encode(errors="surrogateescape").decode("cp1252", errors="replace")
-    return re.sub("[\ufeff\u200b]", "", line)
+def arff_table(lines: list[Line]) -> tuple[list[str], list[Line]]:
+    """The attributes and rows of an ARFF file. Other files have no attributes, and stay whole."""
+    top = (text.strip() for _, text in lines if not text.lstrip().startswith("%"))
+    declared = list(takewhile(lambda text: text.startswith("@"), top))
+    if not declared or not declared[0].lower().startswith("@relation"):
+        return [], lines
+    names = re.findall(r"""(?im)^@attribute\s+('.*?'|".*?"|[^\s{]+)""", "\n".join(declared))
+    rows = [(number, text) for number, text in lines if text.lstrip()[:1] not in "%@"]
+    if rows and rows[0][1].lstrip().startswith("{"):
+        raise InputError("sparse ARFF is not read; save the data as dense ARFF or as LIBSVM")
+    quoted = re.compile(r"(?<![^,\s])'((?:\\.|[^'\"])*)'")
+    return [n.strip("'\"") for n in names], [(n, quoted.sub(r'"\1"', text)) for n, text in rows]
 
 
 def read_records(
-    lines: Iterator[Line], decimal: str | None
+    lines: list[Line], decimal: str | None
 ) -> tuple[str, list[Record], Iterator[Record]]:
-    """The delimiter, the first records, and the rest."""
-    head = _head(lines)
+    """The delimiter, enough records to see past a title (fewer if they are long), and the rest."""
+    head = lines[:SAMPLE_LINES]
+    head = head[: max(10, len(head) * 2**20 // (1 + sum(len(text) for _, text in head)))]
     if head and (declared := re.fullmatch(r'"?sep=(.)"?[\t;,]*', head[0][1])):
-        delimiter, head = declared[1], head[1:]
+        delimiter, lines = declared[1], lines[1:]
     else:
         delimiter = _delimiter([text[:1000] for _, text in head[-20:]], decimal)
-    records, sample = split(chain(head, lines), delimiter), []
+    records, sample = split(lines, delimiter), []
     for record in records:
         sample.append(record)
-        if not head or record.line >= head[-1][0]:
+        if record.line >= head[-1][0]:
             break
     return delimiter, sample, records
-
-
-def _head(lines: Iterator[Line]) -> list[Line]:
-    """Enough lines to see past a title, and fewer where they are long."""
-    head, characters = [], 0
-    for line in lines:
-        head.append(line)
-        characters += min(len(line[1]), _SAMPLE_CHARACTERS // _FEWEST_SAMPLE_LINES)
-        if len(head) == SAMPLE_LINES or characters >= _SAMPLE_CHARACTERS:
-            break
-    return head
 
 
 def _delimiter(texts: list[str], decimal: str | None) -> str:
@@ -120,7 +91,7 @@ def _delimiter(texts: list[str], decimal: str | None) -> str:
         return 2 * sum(bool(re.search(pattern, text)) for text in texts) >= len(texts)
 
     def digits_in_numbers(delimiter: str) -> int:
-        cells = chain.from_iterable(_plain_cells(text, delimiter) for text in texts)
+        cells = (c for text in texts for c in text.split(None if delimiter == " " else delimiter))
         return sum(sum(map(str.isdigit, cell)) for cell in cells if is_number(cell))
 
     return max(filter(is_common, possible), key=digits_in_numbers, default=" ")
@@ -131,37 +102,28 @@ def _unquoted(quoted: re.Match[str]) -> str:
     return re.sub(r"\D", "", quoted[0]) if is_number(quoted[0][1:-1]) else "text"
 
 
-def _plain_cells(text: str, delimiter: str) -> list[str]:
-    return text.split(None if delimiter == " " else delimiter)
-
-
 def split(lines: Iterable[Line], delimiter: str) -> Iterator[Record]:
     """The records that have a filled cell."""
     lines = iter(lines)
     for number, text in lines:
-        comment = text.startswith("#") and not text[1:2].strip("# \t")
-        if comment:
+        if comment := text.startswith("#") and not text[1:2].strip("# \t"):
             text = text.lstrip("# \t")
         if '"' in text and not (comment and text.count('"') % 2):
-            cells = _quoted_cells(number, text, lines, delimiter)
+            text = SEPARATOR.join(_quoted_cells(number, text, lines, delimiter))
+        elif delimiter == " ":
+            text = SEPARATOR.join(text.split())
         else:
-            cells = _plain_cells(text, delimiter)
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if cells:
-            yield Record(number, cells, comment)
+            text = text.replace(delimiter, SEPARATOR)
+        if text := text.rstrip(_BLANKS):
+            yield Record(number, text, comment)
 
 
 def _quoted_cells(number: int, text: str, following: Iterator[Line], delimiter: str) -> list[str]:
     """A quote left open takes in the following lines, and must then end its cell."""
     left_open = text.count('"') % 2 == 1
-    more = (f"\n{line}" for _, line in following) if left_open else ()
-    if delimiter == " ":
-        text = text.replace("\t", " ").strip()
-    reader = csv.reader(
-        chain([text], more), delimiter=delimiter, skipinitialspace=True, strict=left_open
-    )
+    first = text.replace("\t", " ").strip() if delimiter == " " else text
+    texts = chain([first], (f"\n{line}" for _, line in following) if left_open else ())
     try:
-        return next(reader)
+        return next(csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=left_open))
     except csv.Error:
         raise InputError(f'line {number}: a quote (") is not closed; close or remove it') from None
