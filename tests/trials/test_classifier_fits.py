@@ -93,6 +93,25 @@ def test_a_score_that_is_not_finite_is_a_failure_not_a_prediction():
     assert results["classifier_reason"][0] == "a test score is not finite"
 
 
+def test_a_fit_that_overflows_inside_a_library_is_a_failure():
+    options = {"solver": "sgd", "learning_rate_init": 1e200, "max_iter": 4}
+    results = run_block(*block_of([{"family": "mlp", "hidden_layer_sizes": 3} | options]))
+    assert (results["classifier_status"] == FAILED).all()
+    assert "non-finite" in results["classifier_reason"][0]
+
+
+@pytest.mark.parametrize("kind", [ValueError, RuntimeError, NotImplementedError, TypeError])
+def test_a_bug_in_a_classifier_stops_the_run_with_its_cause(monkeypatch, kind):
+    def broken(*_):
+        raise kind("shapes differ")
+
+    monkeypatch.setattr(SVC, "fit", broken)
+    kernel = {"family": "gaussian", "sigma2": 1}
+    cause = rf"svm\(C=inf.*trial 0.* {kind.__name__}: shapes differ .*test_classifier_fits.py"
+    with pytest.raises(ls.RunError, match=cause):
+        run_block(*block_of([{"family": "svm", "C": "inf", "kernel": kernel}]))
+
+
 def test_one_svd_serves_every_rank_and_lam():
     model, block = block_of(
         [

@@ -7,7 +7,7 @@ import numpy as np
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.kernels import Geometry, Kernel
 from lssvm_sweep.learners import scikit
-from lssvm_sweep.learners.training import Fit, FitError, TrainingSet
+from lssvm_sweep.learners.training import Fit, FitError, TrainingSet, is_numerical
 
 TOLERANCE = 1e-5
 """On each sample's margin."""
@@ -31,8 +31,8 @@ def fit_kernel_svm(train: TrainingSet, kernel: Kernel, C: float) -> Fit:
     )
     try:
         converged = svc.fit(gram / scale, y).fit_status_ == 0
-    except ValueError:  # the multipliers overflowed
-        if inf > C:
+    except ValueError as error:  # the multipliers may have overflowed
+        if inf > C or not is_numerical(error):
             raise
         converged = False
     if inf == C and not converged:

@@ -4,7 +4,7 @@ import numpy as np
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.learners.spectrum import spectrum_of
-from lssvm_sweep.learners.training import TrainingSet
+from lssvm_sweep.learners.training import FitError, TrainingSet
 
 NARROWEST_MARGIN = 1e-10
 """In whitened coordinates. Classes that come closer than this are taken to touch."""
@@ -44,6 +44,9 @@ def _least_distance(u: Floats, y: Floats) -> Floats:
     n, r = u.shape
     system = np.vstack([u.T * y, y / np.sqrt(n), np.full(n, 1 / np.sqrt(n))])
     target = np.append(np.zeros(r + 1), 1.0)
-    support = nnls(system, target, maxiter=30 * n)[0] > 0
+    try:
+        support = nnls(system, target, maxiter=30 * n)[0] > 0
+    except RuntimeError:  # SciPy's word for its limit of iterations
+        raise FitError("the test of separability did not converge") from None
     # The nearest point is a difference of nearly equal sums. The margin equations keep more digits.
     return np.linalg.lstsq(system[:-1, support].T, np.ones(support.sum()))[0][:r]

@@ -1,9 +1,12 @@
 """What a classifier is given, a training set, and what it gives back, a fit or a failure."""
 
+import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from math import nan
 from typing import Any, TypeVar
+
+from numpy.linalg import LinAlgError
 
 from lssvm_sweep.arrays import Floats
 
@@ -12,6 +15,18 @@ T = TypeVar("T")
 
 class FitError(ValueError):
     """A classifier cannot be fitted to these samples. The message is its cell's reason."""
+
+
+_NOT_FINITE = re.compile("infs or NaNs|contains (NaN|infinity)|non-finite|are not finite")
+
+
+def is_numerical(error: Exception) -> bool:
+    """Whether a fit's error comes from its numbers, so that it is a result and no bug.
+
+    SciPy and scikit-learn report an overflow as a plain ValueError, known only by its words.
+    """
+    overflowed = isinstance(error, ValueError) and _NOT_FINITE.search(str(error))
+    return bool(overflowed) or isinstance(error, FitError | LinAlgError | ArithmeticError)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,15 @@
 """Fit a block's classifiers to each of its trials, on the samples that the LS-SVM sees."""
 
+import traceback
+
 import numpy as np
 
 from lssvm_sweep.arrays import Array, Floats
 from lssvm_sweep.data.model import Model
 from lssvm_sweep.data.streams import Stream
+from lssvm_sweep.errors import RunError
 from lssvm_sweep.learners.classifiers import Classifier
-from lssvm_sweep.learners.training import Fit, FitError, TrainingSet
+from lssvm_sweep.learners.training import Fit, FitError, TrainingSet, is_numerical
 from lssvm_sweep.trials.block import DONE, FAILED, Block
 
 DIAGNOSTICS = ("objective", "reconstruction", "slack", "separable", "converged")
@@ -25,7 +28,12 @@ def run_classifiers(model: Model, block: Block) -> dict[str, Array]:
         for row, classifier in enumerate(block.classifiers):
             try:
                 fit, results["error"][row, column] = _evaluate(classifier, train, test)
-            except (ValueError, ArithmeticError, RuntimeError) as error:
+            except (RunError, MemoryError):
+                raise
+            except Exception as error:
+                if not is_numerical(error):
+                    where = f"{classifier.label}, in trial {trial} at {block.point},"
+                    raise RunError(f"{where} raised {_cause(error)}") from error
                 results["status"][row, column] = FAILED
                 results["reason"][row] = results["reason"][row] or _reason(error)
                 continue
@@ -50,6 +58,11 @@ def _evaluate(classifier: Classifier, train: TrainingSet, test: Floats) -> tuple
         raise FitError("a test score is not finite")
     first, second = scores.reshape(2, -1)
     return fit, np.array([np.mean(first > 0), np.mean(second <= 0)])
+
+
+def _cause(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {_reason(error)} ({frame.filename}, line {frame.lineno})"
 
 
 def _reason(error: Exception) -> str:
