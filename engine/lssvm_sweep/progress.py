@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich import progress
 from rich.console import Console
 
-from lssvm_sweep import units
+from lssvm_sweep import terminal, units
 from lssvm_sweep.runner.events import Event, Listener, Progress
 
 
@@ -28,7 +28,7 @@ def showing(quiet: bool) -> Iterator[Listener]:
                 bar.update(task, completed=event.fraction, description=clock.describe(event))
                 clock.has_spoken = True
             else:
-                console.print(event)
+                console.print(terminal.printable(event))
 
         try:
             yield listen
@@ -74,4 +74,4 @@ class _Lines:
                 return
             self._pause = min(1.5 * self._pause, 300)
             self._due, self._said, event = now + self._pause, event.done, line
-        print(event, file=sys.stderr, flush=True)
+        terminal.note(event)

@@ -1,19 +1,20 @@
 """The command line. Its commands import the numerical stack only when they run."""
 
-import io
 import sys
 import warnings
 
+from lssvm_sweep import terminal
 from lssvm_sweep.cli.commands import app
 from lssvm_sweep.errors import InputError, RunError
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A batch job's locale may be plain ASCII.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.formatwarning = lambda message, *_, **__: f"lssvm-sweep: warning: {message}\n"
+    warnings.showwarning = lambda message, *_, **__: terminal.note(
+        f"lssvm-sweep: warning: {message}"
+    )
     try:
-        app()
+        with terminal.guarded_output():
+            app()
     except (InputError, RunError) as error:
-        print(f"lssvm-sweep: {error}", file=sys.stderr)
+        terminal.note(f"lssvm-sweep: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,6 +1,5 @@
 """The commands, their arguments and their exit codes."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -11,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import lssvm_sweep
-from lssvm_sweep import units
+from lssvm_sweep import terminal, units
 from lssvm_sweep.errors import InputError, RunError, suggestion
 from lssvm_sweep.study import document
 
@@ -106,15 +105,15 @@ def run(
         with progress.showing(quiet) as listen:
             totals = sweep(loaded, location, place, listen)
     except KeyboardInterrupt:
-        _note("Interrupted. What was finished is kept; run the same command to resume.")
+        terminal.note("Interrupted. What was finished is kept; run the same command to resume.")
         raise typer.Exit(130) from None
     except RunError as error:
         raise RunError(f"{error}. What was finished is kept; run again to resume") from None
     if not (totals.trials or quiet):
-        _note(f"{location} already holds every trial of this study.")
+        terminal.note(f"{location} already holds every trial of this study.")
     results.print_summary(loaded, location)
     if totals.failures:
-        _note(launch.failure_notice(totals, location))
+        terminal.note(launch.failure_notice(totals, location))
         raise typer.Exit(1)
 
 
@@ -202,7 +201,9 @@ def verify(
     from lssvm_sweep.store import verify as checks
     from lssvm_sweep.store.location import Location
 
-    faults = checks.repair(Location(store), _note) if repair else checks.verify(Location(store))
+    faults = (
+        checks.repair(Location(store), terminal.note) if repair else checks.verify(Location(store))
+    )
     for fault in faults:
         print(f"{fault.key} {fault.problem}")
     found = units.count(len(faults), "fault")
@@ -221,10 +222,6 @@ def _load(study: str, changes: list[str] | None) -> "Study":
     return Study.load(study, dict(map(document.parse_override, changes or [])))
 
 
-def _note(text: str) -> None:
-    print(text, file=sys.stderr)
-
-
 @contextmanager
 def _created(path: Path) -> Iterator[TextIO]:
     try:
@@ -233,4 +230,4 @@ def _created(path: Path) -> Iterator[TextIO]:
             yield file
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
-    _note(f"Wrote {path}")
+    terminal.note(f"Wrote {path}")
