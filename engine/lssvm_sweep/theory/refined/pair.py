@@ -81,6 +81,15 @@ class Pair:
         if self.matrices:
             yield Subspaces(np.ones(1), np.ones(1), self.matrices.C[:, None], self.matrices.d[None])
 
+    def dimensions(self, power: int) -> Floats:
+        """(cls,): the effective dimension (tr A)^2 / tr A^2 of A = C_a^power."""
+        first, second = np.zeros((2, 2))
+        for part in self.subspaces():
+            A = np.linalg.matrix_power(part.C, power)
+            first += np.trace(A, axis1=2, axis2=3) @ part.count
+            second += np.square(A).sum(axis=(2, 3)) @ part.count
+        return first**2 / second
+
 
 _NOTHING = SharedEigenbasis(np.empty((2, 0)), np.empty(0), np.empty(0))
 

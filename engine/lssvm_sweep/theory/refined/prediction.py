@@ -19,7 +19,7 @@ from lssvm_sweep.theory.refined.resolvent import Resolvent
 from lssvm_sweep.theory.refined.ridge import Ridge, ridge
 from lssvm_sweep.theory.refined.rows import MAX_BATCH, MIN_ROWS
 from lssvm_sweep.theory.refined.shells import Expansion, Shells
-from lssvm_sweep.theory.refined.skewness import Probes
+from lssvm_sweep.theory.refined.skewness import Probes, has_strong_spikes
 
 _CELLS_AT_ONCE = 256
 _NEARLY_ZERO = 1e-12
@@ -35,7 +35,7 @@ class Refined:
     var: Floats
     """(kernel, gamma, cls)"""
     skewness: Floats
-    """(kernel, gamma, cls); NaN on real data, where h takes its shape from the rows"""
+    """(kernel, gamma, cls); NaN also on real data, and for classes with strong spikes"""
     error: Floats
     """(kernel, gamma, cls): the error at g = c2 - c1"""
     reason: Array
@@ -74,7 +74,7 @@ def refine(model: Model, n: int, n1: int, kernels: Sequence[Kernel], gamma: Arra
         exact = gaussian_limit(pair, model.traces, sizes, kernels)
     shells, resolvent = Shells.of(model.traces, sizes), Resolvent(pair, model.p)
     expansion, probes = Expansion.of(kernels, shells), Probes.of(kernels, shells)
-    magnitude = expansion.magnitude()
+    magnitude, spiked = expansion.magnitude(), not exact.shape and has_strong_spikes(pair)
     result.reason[:] = np.where(np.isfinite(magnitude), exact.reason, reasons.NOT_FINITE)[:, None]
 
     for k, g in _batches(result.reason == ""):
@@ -85,6 +85,8 @@ def refine(model: Model, n: int, n1: int, kernels: Sequence[Kernel], gamma: Arra
         mean, var, result.reason[k, g] = _joined(exact, k, M1, W1, found)
         if exact.shape:
             error = exact.shape.error(k, mean, var)
+        elif spiked:
+            error = Law(mean, var, np.zeros(2)).error(np.zeros(()))
         else:
             skewness = np.where(np.isnan(var), np.nan, probes.skewness(k, found))
             result.skewness[k, g], error = skewness, Law(mean, var, skewness).error(np.zeros(()))

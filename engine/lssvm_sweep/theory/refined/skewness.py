@@ -12,12 +12,27 @@ import numpy as np
 
 from lssvm_sweep.arrays import Floats, Ints
 from lssvm_sweep.kernels import Kernel
+from lssvm_sweep.theory.refined.pair import Pair
 from lssvm_sweep.theory.refined.ridge import Ridge
 from lssvm_sweep.theory.refined.shells import CLASS, ROUNDING, Shells, by_class, gamma_rule
 
 _RADII = 6
 _ALONG, _ALONG_WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6
 """The three-point Gauss rule of a standard normal."""
+
+# Where simulation showed a normal h to do better; docs/refined-theory.md has the gaps there.
+_FEW_DIRECTIONS = 6
+_CONCENTRATION = 4
+
+
+def has_strong_spikes(pair: Pair) -> bool:
+    """Whether, in either class, a few directions out of many hold most of the norm's variance.
+
+    The norm then moves with a sample's components along them, which the nodes take to be apart.
+    """
+    directions = pair.dimensions(2)
+    few = np.minimum(_FEW_DIRECTIONS, pair.dimensions(1) / _CONCENTRATION)
+    return bool((directions < few).any())
 
 
 @dataclass(frozen=True)

@@ -81,11 +81,7 @@ class SvmTheory:
     @np.errstate(all="ignore")
     def with_kernel(self, C: float, kernel: Kernel) -> Decisions:
         groups = self._shells(kernel)
-        fourth = sum(
-            np.square(part.C @ part.C).sum((2, 3)) @ part.count for part in self._pair.subspaces()
-        )
-        dimensions = np.diag(self.model.traces.product) ** 2 / fourth
-        if not (dimensions >= np.sqrt(2 * self.sizes.sum())).all():
+        if not (self._pair.dimensions(2) >= np.sqrt(2 * self.sizes.sum())).all():
             raise NoPredictionError(reasons.FEW_DIMENSIONS)
         state = _solved(groups, C)
         free = groups.counts @ state.alpha.P
