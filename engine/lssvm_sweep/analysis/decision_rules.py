@@ -10,10 +10,10 @@ import xarray as xr
 from lssvm_sweep.analysis.scores import kept_trials, share_above
 from lssvm_sweep.analysis.selections import check_choice, variable
 from lssvm_sweep.analysis.streaming import Variables
-from lssvm_sweep.analysis.theories import Theory, check_theory, prediction
+from lssvm_sweep.analysis.theories import Theory, check_theory, law_of, prediction
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.theory.asymptotic import gaussian_error
+from lssvm_sweep.theory.law import Law
 from lssvm_sweep.trials.block import DONE
 
 Threshold = Literal["offset", "optimal"] | float | Sequence[float] | Floats
@@ -24,6 +24,10 @@ Source = Literal["error", "error_at_zero", "scores"]
 MAX_THRESHOLDS = 10_000
 
 _IS_CLASS_1 = xr.Variable("cls", [True, False])
+_SCAN_STEP = 0.25
+_SCAN = np.arange(-8, 8.1, _SCAN_STEP)
+"""The normal scores, within each class, at which the search for a best threshold starts."""
+_HALVINGS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +67,8 @@ class Rule:
     def cut(self, ds: xr.Dataset) -> xr.Variable:
         """The threshold as a value of h."""
         if self.threshold == "optimal":
-            predicted = prediction(_both_classes(ds), self.theory)
-            classes = (predicted["h_mean"], predicted["var"], self.weight(ds))
-            return xr.apply_ufunc(best_cut, *classes, input_core_dims=[["cls"]] * 3)
+            classes = (*law_of(_both_classes(ds), self.theory), self.weight(ds))
+            return xr.apply_ufunc(best_cut, *classes, input_core_dims=[["cls"]] * 4)
         if self.g is None:
             return xr.Variable((), 0.0)
         # A value that differs from the offset by rounding alone could lie beyond every h.
@@ -124,10 +127,10 @@ def classifier_decision(ds: xr.Dataset, rule: Rule) -> Decision:
 def lssvm_decision(ds: xr.Dataset, rule: Rule, cut: xr.Variable) -> Decision:
     ds = _both_classes(ds)
     weight, predicted = rule.weight(ds), prediction(ds, rule.theory)
-    classes = (predicted["h_mean"], predicted["var"], weight)
-    gaussian = xr.apply_ufunc(total_error, *classes, cut, input_core_dims=[["cls"]] * 3 + [[]])
+    classes = (*law_of(ds, rule.theory), weight)
+    by_law = xr.apply_ufunc(total_error, *classes, cut, input_core_dims=[["cls"]] * 4 + [[]])
     stored = (predicted["error"] * weight).sum("cls", skipna=False)
-    return Decision(ds, weight, gaussian.where(cut != 0, stored), cut)
+    return Decision(ds, weight, by_law.where(cut != 0, stored), cut)
 
 
 def _both_classes(ds: xr.Dataset) -> xr.Dataset:
@@ -139,18 +142,54 @@ def _both_classes(ds: xr.Dataset) -> xr.Dataset:
     return ds if ds["cls"].values[0] == 1 else ds.sel(cls=[1, 2])
 
 
-def total_error(h_mean: Floats, var: Floats, weight: Floats, cut: Floats) -> Floats:
-    """(..., cls) three times and (...) give (...): the error when h > cut predicts class 2."""
-    with np.errstate(over="ignore"):
-        return (weight * gaussian_error(h_mean - cut[..., None], var)).sum(-1)
+def total_error(
+    h_mean: Floats, var: Floats, skewness: Floats, weight: Floats, cut: Floats
+) -> Floats:
+    """(..., cls) four times and (...) give (...): the error when h > cut predicts class 2."""
+    return (weight * Law(h_mean, var, skewness).error(cut)).sum(-1)
 
 
-def best_cut(h_mean: Floats, var: Floats, weight: Floats) -> Floats:
-    """(..., cls) three times give (...): the value of h with the least `total_error`.
+def best_cut(h_mean: Floats, var: Floats, skewness: Floats, weight: Floats) -> Floats:
+    """(..., cls) four times give (...): the value of h with the least `total_error`.
 
     It is infinite where always naming one class is best, and NaN where a variance is 0.
     """
-    h_mean, var, weight = np.broadcast_arrays(h_mean, np.where(var > 0, var, np.nan), weight)
+    h_mean, var, skewness, weight = np.broadcast_arrays(h_mean, var, skewness, weight)
+    cut = _best_normal_cut(h_mean, var, weight)
+    if (skewed := skewness.any(axis=-1) & ~np.isnan(cut)).any():
+        law = Law(h_mean[skewed], var[skewed], skewness[skewed])
+        cut[skewed] = _best_skewed_cut(law, weight[skewed])
+    return cut
+
+
+def _best_skewed_cut(law: Law, weight: Floats) -> Floats:
+    """Skewed densities may cross several times, so scan each class's quantiles and close in."""
+
+    def error(cuts: Floats) -> Floats:
+        """(..., cell) gives (..., cell)."""
+        return (weight * law.error(cuts)).sum(-1)
+
+    # One search runs along each class's scores: z and least are (cls, cell).
+    z, least = np.zeros(weight.T.shape), np.full(weight.T.shape, np.inf)
+
+    def attempt(scores: Floats) -> None:
+        found = error(law.quantile(scores.T).T)
+        z[found < least] = scores[found < least]
+        np.fmin(least, found, out=least)
+
+    for score in _SCAN:
+        attempt(np.full_like(z, score))
+    for step in _SCAN_STEP / 2 ** np.arange(1, _HALVINGS):
+        for scores in (z - step, z + step):
+            attempt(scores)
+    infinity, found = np.full(len(weight), np.inf), law.quantile(z.T).T
+    # Where the classes are too far apart for any error, the middle is as good, and is taken.
+    cuts = np.stack([infinity, -infinity, law.mean.mean(axis=-1), *found])
+    return np.take_along_axis(cuts, error(cuts).argmin(0, keepdims=True), 0)[0]
+
+
+def _best_normal_cut(h_mean: Floats, var: Floats, weight: Floats) -> Floats:
+    var = np.where(var > 0, var, np.nan)
     sd1 = np.sqrt(var[..., 0])
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         # The weighted densities cross where u^2 - r (u - d)^2 = odds, in class 1's standard units.
@@ -162,6 +201,6 @@ def best_cut(h_mean: Floats, var: Floats, weight: Floats) -> Floats:
         roots = h_mean[..., 0] + sd1 * np.stack([-(r * d**2 + odds) / q, q / (1 - r)])
     infinity = np.full(d.shape, np.inf)
     cuts = np.stack([infinity, -infinity, *roots])
-    errors = total_error(h_mean, var, weight, cuts)
+    errors = total_error(h_mean, var, np.zeros(2), weight, cuts)
     best = np.where(np.isnan(errors), np.inf, errors).argmin(0, keepdims=True)
     return np.where(np.isnan(errors[0]), np.nan, np.take_along_axis(cuts, best, 0)[0])

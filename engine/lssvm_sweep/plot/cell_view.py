@@ -9,13 +9,14 @@ from matplotlib.axes import Axes
 
 from lssvm_sweep.analysis.scores import kept_trials
 from lssvm_sweep.analysis.selections import load
-from lssvm_sweep.analysis.theories import Theory, prediction
+from lssvm_sweep.analysis.theories import Theory, law_of
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.plot import styles
 from lssvm_sweep.plot.canvas import Canvas
 from lssvm_sweep.plot.cells import is_empty
 from lssvm_sweep.plot.notation import THEORY_NAMES
 from lssvm_sweep.plot.scales import Ruler
+from lssvm_sweep.theory.law import Law
 from lssvm_sweep.trials.block import DONE
 
 MAX_SCORES = 10**6
@@ -33,8 +34,8 @@ class CellView:
     """One cell, in memory, with the first trials that kept their scores."""
     h: dict[int, Floats]
     """Of all their test points, by class."""
-    gaussians: dict[tuple[Theory, int], tuple[float, float]]
-    """The mean and sd of h, by theory and class, where there is a prediction."""
+    laws: dict[tuple[Theory, int], Law]
+    """Of h, by theory and class, where there is a prediction."""
     ruler: Ruler
 
     @classmethod
@@ -48,29 +49,26 @@ class CellView:
         deviation = (kept["scores"] * kept["h_var"] ** 0.5).where(kept["h_var"] != 0, 0.0)
         values = (kept["h_mean"] + deviation).where(kept["status"] == DONE)
 
-        h, gaussians = {}, {}
+        h, laws = {}, {}
         for a in np.atleast_1d(cell["cls"].values).tolist():
             where = {"cls": a} if "cls" in cell.dims else {}
             of_class = values.sel(where).values
             h[a] = of_class[np.isfinite(of_class)]
             for theory in THEORY_NAMES:
-                predicted = prediction(cell.sel(where), theory)
-                if predicted["var"] > 0:
-                    gaussians[theory, a] = (
-                        float(predicted["h_mean"].values),
-                        float(predicted["var"].values) ** 0.5,
-                    )
+                law = Law(*(moment.values for moment in law_of(cell.sel(where), theory)))
+                if law.var > 0:
+                    laws[theory, a] = law
         if not all(map(len, h.values())):
             return None
 
         ends = np.array([np.quantile(of_class, [_TAIL, 1 - _TAIL]) for of_class in h.values()])
         low, high, width = ends.min(), ends.max(), np.ptp(ends)
-        wanted = [mean + side * 3 * sd for mean, sd in gaussians.values() for side in (-1, 1)]
+        wanted = [end for law in laws.values() for end in law.quantile(np.array([-3.0, 3.0]))]
         near = [x for x in (0, *wanted) if low - _STRETCH * width < x < high + _STRETCH * width]
         low, high = min([low, *near]), max([high, *near])
         margin = 0.03 * (high - low)
         ruler = Ruler.spanning(low - margin, high + margin, cell["offset"].item())
-        return cls(cell, h, gaussians, ruler)
+        return cls(cell, h, laws, ruler)
 
     def mark_thresholds(self, canvas: Canvas, ax: Axes, optimal: float, theory: Theory) -> None:
         """Those that lie on the axis. `optimal` is a value of h."""

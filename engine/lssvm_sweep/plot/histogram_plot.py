@@ -73,13 +73,13 @@ def _draw(canvas: Canvas, ax: Axes, cell: CellView) -> None:
         )
 
     top, out_of_sight = tallest, set()
-    for (theory, _), (mean, sd) in cell.gaussians.items():
-        z = np.linspace(-4.5, 4.5, 181)
-        density = np.exp(-(z**2) / 2) / (math.sqrt(2 * math.pi) * sd / ruler.unit)
-        ax.plot(ruler(mean + sd * z), density, color="black", **styles.LINES[theory])
+    for (theory, _), law in cell.laws.items():
+        h = law.quantile(np.linspace(-4.5, 4.5, 181))
+        density = law.density(h) * ruler.unit
+        ax.plot(ruler(h), density, color="black", **styles.LINES[theory])
         canvas.legend[THEORY_NAMES[theory]] = styles.key(**styles.LINES[theory])
         top = max(top, min(density.max(), _HEADROOM * tallest))
-        if not ruler.holds(mean) or not 0.05 < density.max() / tallest < 20:
+        if not ruler.holds(float(law.mean)) or not 0.05 < density.max() / tallest < 20:
             out_of_sight.add(f"the {THEORY_NAMES[theory]} is off this scale")
     canvas.title(ax, ax.get_title(), *sorted(out_of_sight))
     ax.set_ylim(0, 1.06 * top)
