@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from lssvm_sweep.kernels import AnyKernel, Custom, Gaussian, Laplace, Matched, Quadratic
+from lssvm_sweep.kernels import (
+    AnyKernel,
+    Custom,
+    Gaussian,
+    Inner,
+    Laplace,
+    Linear,
+    Matched,
+    Quadratic,
+)
 
 TAU = 2.2
 ANY_KERNEL = TypeAdapter(AnyKernel)
@@ -18,8 +27,15 @@ KERNELS = [
     Custom(f="1/(1 + x)"),
     Custom(f="exp(-40*x)"),
     Custom(f="log(1 + x/tau)^2"),
+    Linear(),
+    Inner(f="exp(x/tau)"),
+    Inner(f="(1 + x)^3"),
 ]
 every_kernel = pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.label)
+
+
+def centre(kernel):
+    return 0 if kernel.geometry == "inner" else TAU
 
 
 def test_every_family_is_listed():
@@ -29,7 +45,7 @@ def test_every_family_is_listed():
 @every_kernel
 def test_derivatives_are_those_of_the_function(kernel):
     step = 1e-3
-    below, at, above = kernel(TAU + step * np.array([-1, 0, 1]), TAU)
+    below, at, above = kernel(centre(kernel) + step * np.array([-1, 0, 1]), TAU)
     differences = at, (above - below) / (2 * step), (above - 2 * at + below) / step**2
     np.testing.assert_allclose(kernel.derivatives(TAU), differences, rtol=1e-3)
 
@@ -48,11 +64,12 @@ def test_variation_is_the_function_less_a_constant(kernel, dtype, tolerance):
     scale, at_zero, write = kernel.variation(TAU, u[:, :1])
     before, v = u.copy(), np.empty_like(u)
     write(u, v)
-    f = kernel(u.astype(float) + TAU, TAU)
+    f = kernel(u.astype(float) + centre(kernel), TAU)
     spread = np.ptp(f, axis=1, keepdims=True)
     np.testing.assert_allclose(np.diff(scale * v) / spread, np.diff(f) / spread, atol=tolerance)
-    f_zero = kernel(np.zeros(1), TAU)
-    np.testing.assert_allclose(at_zero - scale * v, f_zero - f, rtol=tolerance)
+    if kernel.geometry == "distance":
+        f_zero = kernel(np.zeros(1), TAU)
+        np.testing.assert_allclose(at_zero - scale * v, f_zero - f, rtol=tolerance)
     np.testing.assert_array_equal(u, before)
 
 
@@ -69,6 +86,8 @@ def test_json_form_gives_the_kernel_back(kernel):
         (Quadratic(f0=4, f1=-1, f2=3), "quadratic(f0=4,f1=-1,f2=3)", 8),
         (Matched(sigma2=1, flip="f1"), "matched(sigma2=1,flip=f1)", 2.5 * np.exp(-1)),
         (Custom(f="1.0 / (1 + x)"), "custom(f=1/(1+x))", 0.2),
+        (Linear(), "linear()", 4),
+        (Inner(f="(x + tau)**2"), "inner(f=(x+tau)^2)", 36),
     ],
 )
 def test_each_family_has_its_label_and_its_formula(kernel, label, at_four):
@@ -85,6 +104,8 @@ def test_each_family_has_its_label_and_its_formula(kernel, label, at_four):
         {"family": "matched", "sigma2": 1, "flip": "f3"},
         {"family": "custom", "f": "tau"},
         {"family": "custom", "f": "1/(1 + y)"},
+        {"family": "inner", "f": "1"},
+        {"family": "linear", "f": "x"},
     ],
 )
 def test_impossible_kernels_are_refused(table):

@@ -283,6 +283,6 @@ def _parse(text: str) -> Expression:
 
 
 AnyKernel = Annotated[
-    Gaussian | Laplace | Quadratic | Matched | Custom,
+    Gaussian | Laplace | Quadratic | Matched | Custom | Linear | Inner,
     Field(discriminator="family"),
 ]

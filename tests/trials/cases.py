@@ -10,7 +10,7 @@ from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.data.gaussian import GaussianMixture
 from lssvm_sweep.data.traces import Traces
 from lssvm_sweep.data.two_classes import norm_variance
-from lssvm_sweep.kernels import Custom, Gaussian, Laplace, Matched, Quadratic
+from lssvm_sweep.kernels import Custom, Gaussian, Inner, Laplace, Linear, Matched, Quadratic
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.trials.block import Block
 
@@ -26,6 +26,7 @@ KERNELS = (
     *(Matched(sigma2=1, flip=flip) for flip in ("none", "f0", "f1", "f2")),
     Custom(f="1/(1 + x)"),
 )
+INNER_KERNELS = (Linear(), Inner(f="exp(x)"), Inner(f="x/(1 + abs(x)) + x^2/tau"))
 GAMMAS = tuple(np.logspace(-3, 5, 9))
 
 
@@ -58,15 +59,16 @@ def block_of(model, n, kernels=KERNELS, gammas=GAMMAS, *, n1=None, n_test=16, tr
 def dense_h(model, block, train, test):
     """h (kernel, gamma, cls, sample), from exact distances and one LU solve per cell."""
     point, n = block.point, block.point.n
-    x = cdist(np.vstack([train, test]), train, "sqeuclidean") / point.p
+    samples = np.vstack([train, test])
+    arguments = {"distance": cdist(samples, train, "sqeuclidean"), "inner": samples @ train.T}
     tau = model.traces.tau(point.c1)
     centring = np.eye(n) - 1 / n
     y = centring @ np.where(np.arange(n) < point.n1, -1, 1)
     h = np.empty((*block.cells.shape, 2, point.n_test))
     for k, kernel in enumerate(block.kernels):
-        values = kernel(x, tau)
+        values = kernel(arguments[kernel.geometry] / point.p, tau)
         at_zero = values[0, 0]
-        np.fill_diagonal(values, 0)
+        np.fill_diagonal(values, values.diagonal() - at_zero)
         centred = centring @ values[:n] @ centring
         for g, gamma in enumerate(block.gammas):
             alpha = centring @ np.linalg.solve(centred + (n / gamma + at_zero) * np.eye(n), y)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -65,6 +66,13 @@ def refine(model: Model, n: int, n1: int, kernels: Sequence[Kernel], gamma: Arra
     gamma = np.asarray(gamma, float)
     result = Refined.blank(len(kernels), len(gamma), refusal := _refusal(model))
     if refusal or not result.reason.size:
+        return result
+    kernels = [kernel.equivalent() for kernel in kernels]
+    if not all(covered := [kernel.geometry == "distance" for kernel in kernels]):
+        result.reason[:] = reasons.INNER_PRODUCTS
+        rest = refine(model, n, n1, list(compress(kernels, covered)), gamma)
+        for name, values in vars(rest).items():
+            getattr(result, name)[covered] = values
         return result
 
     sizes, pair = np.array([n1, n - n1], float), pair_of(model)

@@ -8,6 +8,7 @@ TOO_FEW_ROWS = "a class has fewer than {limit} samples, too few to estimate the 
 NOT_COMMUTING = (
     "the covariances do not commute, so only gaussian, quadratic and matched kernels are covered"
 )
+INNER_PRODUCTS = "of the kernels of inner products, only linear is covered"
 NOT_FINITE = "the kernel is not finite at every distance that occurs"
 UNRESOLVED = "the kernel is too steep or too rough, or p too small, to integrate over the distances"
 NO_VARIANCE = "the variance of h is zero, or beyond the range of floating point"
