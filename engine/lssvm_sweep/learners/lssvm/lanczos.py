@@ -30,10 +30,13 @@ class Matrices(Protocol):
         """(system, n): each matrix times its vector, in float64. Rows not wanted may be 0."""
 
 
-def solve(matrices: Matrices, scale: Floats, y: Floats, shifts: Floats) -> tuple[Floats, Bools]:
+def solve(
+    matrices: Matrices, scale: Floats, y: Floats, shifts: Floats, slack: float = 4
+) -> tuple[Floats, Bools]:
     """alpha (system, shift, n) for A = scale * matrices, and where its residual is small enough.
 
-    `scale` is (system, 1), `shifts` is (system, shift), and y has mean 0.
+    `scale` is (system, 1), `shifts` is (system, shift), and y has mean 0. Rounding may leave the
+    true residual `slack` times the tolerance.
     """
     tolerance = TOLERANCE[matrices.precision]
     size = np.linalg.norm(y)
@@ -44,7 +47,7 @@ def solve(matrices: Matrices, scale: Floats, y: Floats, shifts: Floats) -> tuple
     residual = _combine(weights, images)
     residual += shifts[..., None] * alpha
     residual -= y
-    return alpha, np.vecdot(residual, residual) <= (4 * tolerance * size) ** 2
+    return alpha, np.vecdot(residual, residual) <= (slack * tolerance * size) ** 2
 
 
 def _run(

@@ -21,6 +21,9 @@ from lssvm_sweep.learners.lssvm import direct, lanczos
 from lssvm_sweep.learners.lssvm.lanczos import Matrices
 from lssvm_sweep.learners.lssvm.packed import Packed
 
+_SLACK_OF_STRIPS = 50
+"""With no direct solver behind it, a residual passes while h stays within its stated accuracy."""
+
 _NO_DIAGONAL = "f(0) + n/gamma, the diagonal of the system, is not finite"
 _NOT_FINITE = "f is not finite at the distance between two training samples, or their inner product"
 _SINGULAR = {
@@ -99,16 +102,17 @@ def _solve(
 ) -> tuple[Floats, Floats, Array]:
     """The last three fields of `Machines`, with kernel and trial as one dimension."""
     row_means = matrices.times(np.ones((len(scale), len(y)))) / len(y)
-    alpha, solved = lanczos.solve(matrices, scale, y, shifts)
-    failure = np.full(solved.shape, "", object)
+    failure = np.full(shifts.shape, "", object)
     finite, finite_shift = np.isfinite(row_means.sum(axis=1))[:, None], np.isfinite(shifts)
     if isinstance(matrices, Packed):
+        alpha, solved = lanczos.solve(matrices, scale, y, shifts)
         rest = ~solved & finite & finite_shift
         for i in np.flatnonzero(rest.any(axis=1)).tolist():
             hard = rest[i]
             alpha[i, hard] = direct.solve(matrices.triangle(i), scale[i, 0], y, shifts[i, hard])
         failure[np.isnan(alpha[..., 0])] = _SINGULAR[matrices.precision]
     else:
+        alpha, solved = lanczos.solve(matrices, scale, y, shifts, _SLACK_OF_STRIPS)
         failure[~solved] = _NOT_CONVERGED
     failure[~finite[:, 0]] = _NOT_FINITE
     failure[~finite_shift] = _NO_DIAGONAL
