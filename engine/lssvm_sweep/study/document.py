@@ -36,6 +36,7 @@ def shipped() -> dict[str, Path]:
 
 
 def find(study: str | Path) -> Path:
+    _refuse_nul(str(study), "study")
     path = Path(os.path.expanduser(study))
     try:
         if path.is_file():
@@ -81,6 +82,8 @@ def plain(value: Any, depth: int = 0, key: str = "", table: str = "") -> Any:
     """
     if depth > MAX_DEPTH:
         raise InputError(f"a study may nest at most {MAX_DEPTH} levels")
+    if key in ("file", "labels") and isinstance(value, str | Path):
+        _refuse_nul(str(value), f"{table}.{key}".lstrip("."))
     if key in ("file", "labels") and table != "parameters" and hasattr(value, "shape"):
         return np.asarray(value) if value.shape else np.asarray(value).item()
     if hasattr(value, "to_numpy") and not callable(value):  # such as a DataArray
@@ -102,6 +105,11 @@ def array_checksum(values: Array) -> str:
     return hashlib.sha256(
         f"{values.shape} {values.dtype.str}".encode() + values.tobytes()
     ).hexdigest()
+
+
+def _refuse_nul(path: str, place: str) -> None:
+    if "\0" in path:
+        raise InputError(f"{place}: a path cannot hold a NUL character, as {path!r:.80} does")
 
 
 def parse_override(text: str) -> tuple[str, Any]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 
 from lssvm_sweep.data.sampler import MAX_SIZE
 from lssvm_sweep.errors import InputError, located
@@ -31,6 +31,8 @@ Population = GaussianClasses | RealData
 """What gives the model at each point."""
 
 _Natural = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(whole)]
+# No error rate has a standard error above 1, so every larger target is the same target.
+_TargetError = Annotated[Positive, AfterValidator(lambda target: min(target, 1.0))]
 
 
 class Settings(Frozen):
@@ -39,7 +41,7 @@ class Settings(Frozen):
     title: str = ""
     seed: _Natural = 0
     trials: Formula = formula(100)
-    target_se: Positive | None = None
+    target_se: _TargetError | None = None
     n_test: Formula = formula(256)
     keep_scores: _Natural = 20
     precision: Literal["float64", "float32"] = "float64"
@@ -83,6 +85,7 @@ class Study:
     def _checked(cls, name: str, keys: document.Document, base: Path) -> Self:
         _refuse_misplaced(keys)
         settings = validate(_SETTINGS, keys)
+        _refuse_too_many_parameters(settings)
         population = _population(settings, base)
         p = population.p if isinstance(population, RealData) else None
         grid = Grid.of(settings.grid, settings.parameters, p)
@@ -195,6 +198,16 @@ def _refuse_misplaced(keys: document.Document) -> None:
             raise InputError(
                 f"{name}.{min(misplaced)}: move this key above the first [table], or rename it"
             )
+
+
+def _refuse_too_many_parameters(settings: Settings) -> None:
+    """Each is a dimension, and a NumPy array has at most 64. The widest variable takes the rest."""
+    most = 58 if settings.grid.kernel is None else 56 if settings.keep_scores else 57
+    if len(settings.parameters) > most:
+        raise InputError(
+            f"parameters: this study may have at most {most}, not {len(settings.parameters)}; "
+            "write those that have one value into the expressions"
+        )
 
 
 def _population(settings: Settings, base: Path) -> Population:
