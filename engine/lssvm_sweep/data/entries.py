@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import roots_hermitenorm, roots_laguerre, roots_legendre
 
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
@@ -27,6 +28,13 @@ class Entries(ABC):
     def moments(self) -> tuple[float, float]:
         """Return the skewness and the excess kurtosis, with NaN for one that does not exist."""
 
+    def quadrature(self, nodes: int) -> tuple[Floats, Floats]:
+        """Return about so many nodes, and weights, that average a smooth function of one entry.
+
+        Without a rule they are NaN, and the refined theory and the controls stand back.
+        """
+        return np.full(1, np.nan), np.full(1, np.nan)
+
 
 @dataclass(frozen=True)
 class Normal(Entries):
@@ -35,6 +43,10 @@ class Normal(Entries):
 
     def moments(self) -> tuple[float, float]:
         return 0, 0
+
+    def quadrature(self, nodes: int) -> tuple[Floats, Floats]:
+        z, weights = roots_hermitenorm(nodes)
+        return z, weights / weights.sum()
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,9 @@ class Rademacher(Entries):
     def moments(self) -> tuple[float, float]:
         return 0, -2
 
+    def quadrature(self, nodes: int) -> tuple[Floats, Floats]:
+        return np.array([-1.0, 1.0]), np.array([0.5, 0.5])
+
 
 @dataclass(frozen=True)
 class Uniform(Entries):
@@ -57,6 +72,10 @@ class Uniform(Entries):
 
     def moments(self) -> tuple[float, float]:
         return 0, -1.2
+
+    def quadrature(self, nodes: int) -> tuple[Floats, Floats]:
+        z, weights = roots_legendre(nodes)
+        return math.sqrt(3) * z, weights / 2
 
 
 @dataclass(frozen=True)
@@ -73,6 +92,10 @@ class TwoSidedExponential(Entries):
     def moments(self) -> tuple[float, float]:
         return 0, 3
 
+    def quadrature(self, nodes: int) -> tuple[Floats, Floats]:
+        z, weights = _exponential_rule(nodes)
+        return np.append(-z, z) * math.sqrt(0.5), np.append(weights, weights) / 2
+
 
 @dataclass(frozen=True)
 class Exponential(Entries):
@@ -83,6 +106,16 @@ class Exponential(Entries):
 
     def moments(self) -> tuple[float, float]:
         return 2, 6
+
+    def quadrature(self, nodes: int) -> tuple[Floats, Floats]:
+        z, weights = _exponential_rule(nodes)
+        return z - 1, weights
+
+
+def _exponential_rule(nodes: int) -> tuple[Floats, Floats]:
+    """Return Laguerre's rule for Exp(1), less the half of its nodes that weigh next to nothing."""
+    z, weights = roots_laguerre(2 * nodes)
+    return z[z < 60], weights[z < 60]
 
 
 @dataclass(frozen=True)
@@ -100,6 +133,12 @@ class Student(Entries):
 
     def moments(self) -> tuple[float, float]:
         return 0, 6 / (self.nu - 4) if self.nu > 4 else math.nan
+
+    def quadrature(self, nodes: int) -> tuple[Floats, Floats]:
+        # With z = sqrt(nu - 2) sinh(u), u has the density cosh(u)^-nu, here cut off at e^-60.
+        u = np.linspace(-1, 1, 2 * nodes) * math.acosh(math.exp(60 / self.nu))
+        weights = np.exp(-self.nu / 2 * np.log1p(np.sinh(u) ** 2))
+        return math.sqrt(self.nu - 2) * np.sinh(u), weights / weights.sum()
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,18 @@ from numpy.typing import ArrayLike
 
 from lssvm_sweep.arrays import Array, Floats, Ints
 from lssvm_sweep.data.empirical import Empirical
+from lssvm_sweep.data.gaussian import GaussianMixture
 from lssvm_sweep.data.model import Model
 from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.theory.law import Law
 from lssvm_sweep.theory.refined import reasons
-from lssvm_sweep.theory.refined.limit import Limit, empirical_limit, gaussian_limit
+from lssvm_sweep.theory.refined.limit import (
+    Limit,
+    empirical_limit,
+    entries_limit,
+    entries_refusal,
+    gaussian_limit,
+)
 from lssvm_sweep.theory.refined.pair import MAX_ORDER, order, pair_of
 from lssvm_sweep.theory.refined.resolvent import Resolvent
 from lssvm_sweep.theory.refined.ridge import Ridge, ridge
@@ -27,6 +34,8 @@ _NEARLY_ZERO = 1e-12
 """Gamma times the kernel's magnitude, where part B stands in for its own limit."""
 _MAX_STRAIN = 1 / 3
 """Part B's mismatch with part A, squared, times how far gamma has moved it from its limit."""
+_MAX_ENTRIES_STRAIN = 0.03
+"""The same where the entries are not normal: part B knows their kurtosis and nothing more."""
 
 
 @dataclass(frozen=True)
@@ -78,8 +87,10 @@ def refine(model: Model, n: int, n1: int, kernels: Sequence[Kernel], gamma: Arra
     sizes, pair = np.array([n1, n - n1], float), pair_of(model)
     if isinstance(model, Empirical):
         exact = empirical_limit(model, sizes, kernels)
-    else:
+    elif isinstance(model, GaussianMixture):
         exact = gaussian_limit(pair, model.traces, sizes, kernels)
+    else:
+        exact = entries_limit(model, sizes, kernels)
     shells, resolvent = Shells.of(model.traces, sizes), Resolvent(pair, model.p)
     expansion, probes = Expansion.of(kernels, shells), Probes.of(kernels, shells)
     magnitude, spiked = expansion.magnitude(), not exact.shape and has_strong_spikes(pair)
@@ -90,7 +101,7 @@ def refine(model: Model, n: int, n1: int, kernels: Sequence[Kernel], gamma: Arra
         start = ridge(expansion[distinct], shells, resolvent, _NEARLY_ZERO / magnitude[distinct])
         M1, W1 = (start.mean / start.gain)[repeat], (start.var / start.gain / start.gain)[repeat]
         found = ridge(expansion[k], shells, resolvent, gamma[g])
-        mean, var, result.reason[k, g] = _joined(exact, k, M1, W1, found)
+        mean, var, result.reason[k, g] = _joined(model, exact, k, M1, W1, found)
         if exact.shape:
             error = exact.shape.error(k, mean, var)
         elif spiked:
@@ -103,6 +114,8 @@ def refine(model: Model, n: int, n1: int, kernels: Sequence[Kernel], gamma: Arra
 
 
 def _refusal(model: Model) -> str:
+    if not isinstance(model, Empirical | GaussianMixture):
+        return entries_refusal(model)
     if isinstance(model, Empirical) and min(map(len, model.rows)) < MIN_ROWS:
         return reasons.TOO_FEW_ROWS.format(limit=MIN_ROWS)
     if (size := order(model)) > MAX_ORDER:
@@ -117,7 +130,7 @@ def _batches(cells: Array) -> Iterator[tuple[Ints, Ints]]:
 
 
 def _joined(
-    exact: Limit, k: Ints, M1: Floats, W1: Floats, found: Ridge
+    model: Model, exact: Limit, k: Ints, M1: Floats, W1: Floats, found: Ridge
 ) -> tuple[Floats, Floats, Array]:
     """Part B, shifted and scaled so that its own limits M1 and W1 become the exact ones."""
     M0, W0, growth = exact.mean[k], exact.var[k], found.var / W1
@@ -131,6 +144,8 @@ def _joined(
         reasons.NO_VARIANCE: ~(_in_range(W1) & _in_range(var) & np.isfinite(mean).all(axis=1)),
         reasons.FAR_FROM_QUADRATIC: (strain > _MAX_STRAIN).any(axis=1),
     }
+    if not isinstance(model, Empirical | GaussianMixture):
+        failures[reasons.FAR_FROM_NORMAL] = (strain > _MAX_ENTRIES_STRAIN).any(axis=1)
     reason = np.select(list(failures.values()), list(failures), "")
     mean[reason != ""] = var[reason != ""] = np.nan
     return mean, var, reason

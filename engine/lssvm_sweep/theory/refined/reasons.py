@@ -5,6 +5,13 @@ TOO_LARGE = (
     "the covariances are dense, or correlated over too many coordinates"
 )
 TOO_FEW_ROWS = "a class has fewer than {limit} samples, too few to estimate the kernel's moments"
+NOT_A_PRODUCT = (
+    "the entries are not normal, so only the gaussian kernel on diagonal covariances is covered"
+)
+TOO_MANY_KINDS = (
+    "the entries are not normal, and over {limit} coordinates differ in mean or variance"
+)
+FAR_FROM_NORMAL = "the entries are too far from normal for so large a gamma"
 NOT_COMMUTING = (
     "the covariances do not commute, so only gaussian, quadratic and matched kernels are covered"
 )

@@ -50,7 +50,7 @@ class Shells:
     @classmethod
     def of(cls, traces: Traces, sizes: Floats) -> Self:
         """The two-point Gauss rule of the gamma law with the squared norm's mean and variance."""
-        u = np.nan_to_num(2 * np.diag(traces.product) / traces.trace**2, posinf=0)
+        u = np.nan_to_num(2 * traces.norm_spread / traces.trace**2, posinf=0)
         v = u[CLASS]
         share = (1 - _OUTWARD * np.sqrt(v / (1 + v))) / 2
         return cls(traces, sizes, share, 1 + v + _OUTWARD * np.sqrt(v * (1 + v)), u)
