@@ -34,7 +34,7 @@ def test_a_lead_is_judged_by_the_paired_difference():
     headline, detail = verdict(Findings.of(ds, "asymptotic"))
     assert headline.startswith("svm(C=1) has the least error")
     assert "noise" not in headline
-    assert "leads svm(C=10) by 12.50 ± 0.00 points" in detail
+    assert "leads svm(C=10) by 12.50 points (no spread)" in detail
     tied = ds.assign(
         classifier_error=ds.classifier_error.min("classifier") + 0 * ds.classifier_error
     )

@@ -25,6 +25,13 @@ def test_statistics_are_those_of_the_replayed_h():
         np.testing.assert_array_equal(results[key], wrong.mean(axis=-1))
 
 
+def test_the_controls_are_the_moments_of_h_over_gamma_at_a_tiny_gamma():
+    results = run_block(MODEL, block_of(MODEL, 30, gammas=(1e-9, 10), n1=10, trials=3))
+    for name, power in (("mean", 1), ("var", 2)):
+        limit = results[f"h_{name}"][:, 0] / 1e-9**power
+        np.testing.assert_allclose(results[f"kernel_control_{name}"], limit, rtol=1e-6)
+
+
 def test_only_wanted_cells_and_kept_trials_are_filled():
     cells = np.array([[True, False], [False, False], [True, True]])
     block = block_of(MODEL, 12, KERNELS[:3], GAMMAS[:2], cells=cells, keep_scores=5)
@@ -34,8 +41,9 @@ def test_only_wanted_cells_and_kept_trials_are_filled():
     assert (results["status"] == np.where(cells, DONE, NOT_RUN)[..., None]).all()
     assert (results["reason"] == "").all()
     for key in results.keys() - {"status", "reason"}:
-        assert np.isfinite(results[key][cells]).all()
-        assert np.isnan(results[key][~cells]).all()
+        wanted = cells.any(axis=1) if key.startswith("kernel_") else cells
+        assert np.isfinite(results[key][wanted]).all()
+        assert np.isnan(results[key][~wanted]).all()
     assert "scores" not in run_block(MODEL, replace(block, trials=range(5, 7)))
 
 

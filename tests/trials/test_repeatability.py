@@ -53,8 +53,10 @@ def test_any_part_of_a_block_gives_the_same_bits(name, precision, kernels, gamma
     )
     results = run_block(model, part)
     for key in results.keys() - {"reason"}:
-        same_cells = expected[key][np.ix_(kernels, gammas, part.trials)]
-        np.testing.assert_array_equal(results[key][cells], same_cells[cells], err_msg=key)
+        of_kernel = key.startswith("kernel_")
+        same = expected[key][np.ix_(kernels, *[gammas] * (not of_kernel), part.trials)]
+        wanted = cells.any(axis=1) if of_kernel else cells
+        np.testing.assert_array_equal(results[key][wanted], same[wanted], err_msg=key)
 
 
 @pytest.mark.parametrize(("n", "p", "n_test"), [(32, 64, 3000), (300, 300, 200)])

@@ -1,6 +1,7 @@
 """From draws to h: the samples and distances once per trial, then every kernel and gamma."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ class Decisions(NamedTuple):
     """(gamma, trial, cls, sample)"""
     failure: Array
     """(gamma, trial): why the fit failed, or ""."""
+    control: Floats
+    """(trial, cls, sample): h0, the limit of h / gamma as gamma -> 0."""
 
 
 def batch_size(model: Model, block: Block) -> int:
@@ -66,9 +69,17 @@ def decisions_from(
     for group, wanted in _groups(block, most_kernels):
         kernels = [block.kernels[k] for k in group]
         machines = Machines.fit(kernels, training, labels, np.take(block.gammas, wanted))
-        for k, h, failure in zip(group, machines.decide(test), machines.failure, strict=True):
-            by_class = h.reshape(len(h), len(wanted), 2, block.point.n_test)
-            yield Decisions(k, wanted, trials, by_class.swapaxes(0, 1), failure.T)
+        values = _with_control(machines, labels).decide(test)
+        for k, h, failure in zip(group, values, machines.failure, strict=True):
+            by_class = h.reshape(len(h), -1, 2, block.point.n_test).swapaxes(0, 1)
+            yield Decisions(k, wanted, trials, by_class[:-1], failure.T, by_class[-1])
+
+
+def _with_control(machines: Machines, labels: Floats) -> Machines:
+    """Append the weights P y / n, to which alpha / gamma tends, as if for one more gamma."""
+    limit = (labels - labels.mean()) / len(labels)
+    weights = np.broadcast_to(limit, machines.row_means.shape)
+    return replace(machines, alpha=np.concatenate([machines.alpha, weights], axis=2))
 
 
 def _groups(block: Block, size: int) -> Iterator[tuple[list[int], Ints]]:

@@ -10,6 +10,7 @@ from lssvm_sweep.trials.block import DONE, FAILED, NOT_RUN, Block
 from lssvm_sweep.trials.decisions import Decisions
 
 _PER_CLASS = ("h_mean", "h_var", "error", "error_at_zero")
+_CONTROLS = ("kernel_control_mean", "kernel_control_var")
 
 _NOT_FINITE = "h is not finite: f overflows or is undefined at a test sample's distance"
 _VANISHES = "h is 0 or its square underflows: the kernel is constant or too narrow, or gamma tiny"
@@ -18,12 +19,14 @@ _VANISHES = "h is 0 or its square underflows: the kernel is constant or too narr
 def result_bytes(block: Block) -> int:
     """The size of what `summarise` returns."""
     per_trial, per_kept_trial = 16 * len(_PER_CLASS) + 1, 8 * block.point.n_test
-    return block.cells.size * (len(block.trials) * per_trial + _kept(block) * per_kept_trial)
+    per_cell = len(block.trials) * per_trial + _kept(block) * per_kept_trial
+    return block.cells.size * per_cell + 16 * len(_CONTROLS) * len(block.cells) * len(block.trials)
 
 
 def summarise(block: Block, parts: Iterable[Decisions]) -> dict[str, Array]:
     shape = (*block.cells.shape, len(block.trials))
     results: dict[str, Array] = {name: np.full((*shape, 2), np.nan) for name in _PER_CLASS}
+    results |= {name: np.full((shape[0], shape[2], 2), np.nan) for name in _CONTROLS}
     results["status"] = np.full(shape, NOT_RUN, np.int8)
     results["reason"] = np.full(block.cells.shape, "", object)
     if kept := _kept(block):
@@ -41,9 +44,9 @@ def _kept(block: Block) -> int:
 
 def _record(results: dict[str, Array], part: Decisions, offset: float, kept: int) -> None:
     h, where = part.h, (part.kernel, part.gammas, part.trials)
-    mean = h.mean(axis=-1)
-    centred = h - mean[..., None]
-    var = np.vecdot(centred, centred) / (h.shape[-1] - 1)
+    for name, moment in zip(_CONTROLS, _moments(part.control), strict=False):
+        results[name][part.kernel, part.trials] = moment
+    mean, var, centred = _moments(h)
     finite = np.isfinite(var).all(axis=-1)
     done = finite & ((var + mean**2).max(axis=-1) >= np.finfo(float).tiny)
 
@@ -60,6 +63,13 @@ def _record(results: dict[str, Array], part: Decisions, offset: float, kept: int
         # A class whose h does not vary has scores of 0, from which h is still rebuilt.
         sd = np.where(done[..., None], np.where(var > 0, np.sqrt(var), np.inf), np.nan)
         results["scores"][where] = centred[:, :count] / sd[:, :count, :, None]
+
+
+def _moments(h: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean and the variance (ddof 1) over the last dimension, and h less that mean."""
+    mean = h.mean(axis=-1)
+    centred = h - mean[..., None]
+    return mean, np.vecdot(centred, centred) / (h.shape[-1] - 1), centred
 
 
 def _error(h: Floats, threshold: float) -> Floats:

@@ -103,7 +103,8 @@ def order(model: Model) -> int:
     return int(min(model.p, 2 * (_reach(model) + _leading(model))))
 
 
-def pair_of(model: Model) -> Pair:
+def pair_of(model: Model, tolerance: float = _COMMUTING_TOLERANCE) -> Pair:
+    """Reduce the model. Covariances that commute to within `tolerance` are taken to commute."""
     if isinstance(model, Empirical):
         return _of_rows(model)
     d = model.means[1] - model.means[0]
@@ -111,8 +112,8 @@ def pair_of(model: Model) -> Pair:
     if size == 0:
         return Pair(_of_diagonals(model, d))
     if size == model.p:
-        return _of_matrices(np.stack([c.dense() for c in model.covariances]), d)
-    return _of_stationary(model, d, size)
+        return _of_matrices(np.stack([c.dense() for c in model.covariances]), d, tolerance)
+    return _of_stationary(model, d, size, tolerance)
 
 
 def _leading(model: Mixture) -> int:
@@ -143,26 +144,27 @@ def _of_diagonals(model: Mixture, d: Floats) -> SharedEigenbasis:
     )
 
 
-def _of_matrices(C: Floats, d: Floats) -> Pair:
+def _of_matrices(C: Floats, d: Floats, tolerance: float) -> Pair:
     # If they commute, a generic combination of the two has their common eigenvectors.
     norms = np.linalg.norm(C, axis=(1, 2))
     _, basis = np.linalg.eigh(norms[1] * C[0] + np.euler_gamma * norms[0] * C[1])
     images = C @ basis
     variances = (basis * images).sum(axis=1)
     images -= basis * variances[:, None]
-    if (np.linalg.norm(images, axis=(1, 2)) > _COMMUTING_TOLERANCE * norms).any():
+    if (np.linalg.norm(images, axis=(1, 2)) > tolerance * norms).any():
         return Pair(_NOTHING, Matrices(C, d))
     return Pair(SharedEigenbasis(np.maximum(variances, 0), np.ones(len(d)), (d @ basis) ** 2))
 
 
-def _of_stationary(model: Mixture, d: Floats, size: int) -> Pair:
+def _of_stationary(model: Mixture, d: Floats, size: int, tolerance: float) -> Pair:
     """The two ends as a model of dimension `size`, and all between them by frequency.
 
     Out of reach of the ends both covariances are convolutions, and so is G. Its symbol is smooth,
     and the midpoint rule integrates it exactly but for the lags that are out of reach.
     """
     d_ends = np.concatenate([d[: size // 2], d[-size // 2 :]])
-    ends = _of_matrices(np.stack([replace(c, p=size).dense() for c in model.covariances]), d_ends)
+    C_ends = np.stack([replace(c, p=size).dense() for c in model.covariances])
+    ends = _of_matrices(C_ends, d_ends, tolerance)
 
     lags = np.arange(int(_reach(model)))
     angle = np.pi * (lags + 0.5) / len(lags)
