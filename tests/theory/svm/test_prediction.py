@@ -83,7 +83,9 @@ def test_pca_that_keeps_only_nuisance_leaves_a_coin_toss():
         (spiked(1.5, p=32), {"kernel": Gaussian(sigma2=0.25), "C": 0.01}, reasons.SATURATED),
         (slides_model(400), {"rank": 1}, "one covariance"),
         (spiked(2, *range(2, 14)), {"rank": 1}, "at most 10 spikes"),
-        (spiked(2), {"rank": 11}, "rank may be at most 10"),
+        (spiked(2), {"rank": 4}, "the limit at these sizes is 2"),
+        (spiked(2, 5.5), {"rank": 1}, reasons.CLOSE_SPIKES),
+        (spiked(2, p=64), {"kernel": Gaussian(sigma2=1 / 16)}, reasons.NARROW),
         (spiked(1.5), {"rank": 1}, reasons.WEAK_SPIKE),
         (
             GaussianMixture(spiked(3).means + 1, spiked(3).covariances),
@@ -123,4 +125,4 @@ def test_the_solver_converges_on_random_settings(seeds):
         try:
             predict(theory, C, kernel)
         except NoPredictionError as reason:
-            assert str(reason) in (reasons.FEW_DIMENSIONS, reasons.SATURATED)
+            assert str(reason) in (reasons.NARROW, reasons.FEW_DIMENSIONS, reasons.SATURATED)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import ndtr
 
-from lssvm_sweep.arrays import Floats
+from lssvm_sweep.arrays import Bools, Floats
 from lssvm_sweep.data.gaussian import GaussianMixture
 from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.theory.asymptotic import SIGNS
@@ -27,8 +27,11 @@ _SAME = 1e-6
 # Where simulation showed the prediction to break down; docs/svm-theory.md has the gaps there.
 _MAX_SPREAD = 2
 _MIN_SPIKE = 1.25
-_DIMENSIONS_PER_SPIKE = 10
-_MAX_SPIKES = 200
+_MAX_MIXING = 0.01
+_MAX_REMAINDER = 0.5
+_SIZE_PER_SPIKE, _SIZE_PER_NOISE_COMPONENT = 10, 50
+_MAX_SIZE = 2000
+"""Of min(n, p), in those two limits."""
 
 
 class NoPredictionError(Exception):
@@ -92,19 +95,18 @@ class SvmTheory:
     @np.errstate(all="ignore")
     def behind_pca(self, C: float, rank: int, centre: bool) -> Decisions:
         """The linear SVM on principal components, which are larger in training than in testing."""
-        n, p, means = self.sizes.sum(), self.model.p, self.model.means
-        c, rho = self.sizes / n, p / n
-        limit = int(np.clip(min(n, p) // _DIMENSIONS_PER_SPIKE, 1, _MAX_SPIKES))
-        if rank > limit:
-            raise NoPredictionError(reasons.HIGH_RANK.format(limit=limit))
-        unit, variances, d = self._spikes(limit, rank)
-        if not centre and np.square(c @ means).sum() > _SAME * unit:
+        n, p = self.sizes.sum(), self.model.p
+        c, rho, size = self.sizes / n, p / n, int(min(n, p, _MAX_SIZE))
+        most_noise = max(size // _SIZE_PER_NOISE_COMPONENT, 1)
+        unit, variances, d = self._spikes(max(size // _SIZE_PER_SPIKE, 1), most_noise)
+        if not centre and np.square(c @ self.model.means).sum() > _SAME * unit:
             raise NoPredictionError(reasons.OFF_CENTRE)
-
         eigenvalues, U = np.linalg.eigh(np.diag(variances) + c.prod() * np.outer(d, d))
+        if rank - (eigenvalues > 1 + np.sqrt(rho)).sum() > most_noise:
+            raise NoPredictionError(reasons.NOISE_KEPT.format(limit=most_noise))
+        _check_cut(eigenvalues, np.abs(d @ U) > _SAME * np.linalg.norm(d), rank, n, rho)
+
         t, U = np.maximum(eigenvalues[-rank:] - 1, np.sqrt(rho)), U[:, -rank:]
-        if ((t < _MIN_SPIKE * np.sqrt(rho)) & (np.abs(d @ U) > _SAME * np.linalg.norm(d))).any():
-            raise NoPredictionError(reasons.WEAK_SPIKE)
         found = U * np.sqrt(np.maximum(1 - rho / t**2, 0) / (1 + rho / t))
         d_test, C_test = d @ found, np.eye(rank) + found.T * (variances - 1) @ found
         d_train = (1 + rho / t) * d_test
@@ -153,17 +155,20 @@ class SvmTheory:
         # L is 0 but for rounding where f is a straight line.
         if not ((kappa > 0) & (-_SAME * kappa * norm < L)).all():
             raise NoPredictionError(reasons.NOT_DEFINITE)
+        counts, N = self.sizes[a] * shares, (deviation - slope[..., None] * Z) ** 2 @ weights
+        if not counts @ N @ counts < _MAX_REMAINDER * (counts @ slope**2 @ counts):
+            raise NoPredictionError(reasons.NARROW)
         along = 1 / 2 + (r - 1) * (M * w / Y)[a] / (d2 or 1)
         return Groups(
             resolvent=self._resolvent,
             cls=a,
-            counts=self.sizes[a] * shares,
+            counts=counts,
             stretch=kappa * r,
             h=SIGNS[a] * np.sqrt(kappa) * along,
             e=1 - (w / Y)[a],
             L=np.maximum(L, 0),
             F=F - F.mean(),
-            N=(deviation - slope[..., None] * Z) ** 2 @ weights,
+            N=N,
         )
 
     def _spikes(self, limit: int, spare: int) -> tuple[float, Floats, Floats]:
@@ -187,6 +192,18 @@ class SvmTheory:
         firsts = np.append(0, counts.cumsum()).astype(int)
         energy[firsts] = np.append(spectrum.energy[spiked], spectrum.energy[~spiked].sum())
         return float(unit), variances, np.sqrt(np.maximum(energy, 0) / unit)
+
+
+def _check_cut(eigenvalues: Floats, has_signal: Bools, rank: int, n: float, rho: float) -> None:
+    """Refuse unless PCA reliably keeps, or reliably drops, each direction that holds signal."""
+    kept, dropped = eigenvalues[-rank:, None], eigenvalues[:-rank]
+    if (has_signal[-rank:, None] & (kept < 1 + _MIN_SPIKE * np.sqrt(rho))).any():
+        raise NoPredictionError(reasons.WEAK_SPIKE)
+    # The squared angle by which two sample eigenvectors turn into each other.
+    mixing = kept * dropped / (n * (kept - dropped) ** 2)
+    matters = (has_signal[-rank:, None] | has_signal[:-rank]) & (dropped > 1 + _SAME)
+    if (mixing[matters] > _MAX_MIXING).any():
+        raise NoPredictionError(reasons.CLOSE_SPIKES)
 
 
 def _linear_groups(resolvent: Resolvent, sizes: Floats) -> Groups:
