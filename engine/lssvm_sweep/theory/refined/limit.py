@@ -79,7 +79,7 @@ def entries_limit(model: Mixture, sizes: Floats, kernels: Sequence[Kernel]) -> L
     if widths and not refusal:
         rules = (product_moments(model, np.array(list(widths.values())), n) for n in _NODES)
         fine, coarse = (Limit.of(moments, PairWeights.of(sizes)) for moments in rules)
-        found, where = _checked(fine, coarse, _EXACT), list(widths)
+        found, where = _checked(fine, coarse, agreement=_EXACT), list(widths)
         mean[where], var[where], reason[where] = found.mean, found.var, found.reason
     return Limit(mean, var, reason)
 
@@ -95,7 +95,7 @@ def entries_refusal(model: Mixture) -> str:
     return ""
 
 
-def _checked(fine: Limit, coarse: Limit, agreement: float = _AGREEMENT) -> Limit:
+def _checked(fine: Limit, coarse: Limit, *, agreement: float = _AGREEMENT) -> Limit:
     changes = np.hstack([(coarse.mean - fine.mean) / np.sqrt(fine.var), coarse.var / fine.var - 1])
     resolved = (np.abs(changes) < agreement).all(axis=1)
     return Limit(fine.mean, fine.var, np.where(resolved, "", reasons.UNRESOLVED))

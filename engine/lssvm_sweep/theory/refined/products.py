@@ -23,7 +23,7 @@ def kinds_of_coordinates(model: Mixture) -> tuple[Floats, Floats]:
     # Most coordinates are like the one before, and sorting them all would be slow.
     starts = np.flatnonzero(np.diff(columns, prepend=np.nan).any(axis=0))
     kinds, kind = np.unique(np.take(columns, starts, axis=1), axis=1, return_inverse=True)
-    return kinds, np.bincount(kind, np.diff(starts, append=model.p))
+    return kinds, np.bincount(kind, np.diff(starts, append=model.p)).astype(float)
 
 
 def product_moments(model: Mixture, sigma2: Floats, nodes: int) -> KernelMoments:
