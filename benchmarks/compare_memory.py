@@ -42,7 +42,8 @@ def write(path, points, kernels, gammas, trials):
     axes = tuple(study.kernels.values()), tuple(study.gammas)
     step = 2**19 // cells.size
     with writing(study, Location(path), print) as writer:
-        writer.want([trials] * points)
+        writer.begin({})
+        writer.want([trials] * points, study.points)
         for point in study.points:
             for start in range(0, trials, step):
                 numbers = range(start, min(start + step, trials))
@@ -54,7 +55,9 @@ def write(path, points, kernels, gammas, trials):
                     "status": np.full(shape, DONE, np.int8),
                     "reason": np.full(cells.shape, "", object),
                 }
-                writer.write(Block(point, numbers, *axes, cells, (), 0, "float64"), results)
+                block = Block(point, numbers, *axes, cells, (), 0, "float64")
+                writer.write([(writer.address(block), results)])
+                writer.flush()
 
 
 def measure(path):

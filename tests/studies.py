@@ -9,6 +9,7 @@ import lssvm_sweep as ls
 from lssvm_sweep.runner.clusters import ClusterOptions
 from lssvm_sweep.runner.sweep import sweep
 from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.lock import Lock
 from lssvm_sweep.study.document import override
 
 TINY = {
@@ -52,6 +53,21 @@ def save(path, **changes):
 def run(study, store, client, block_trials=None, listen=lambda event: None):
     """Returns the run's totals."""
     return sweep(study, Location(store), ClusterOptions(client=client), listen, block_trials)
+
+
+class CutShort(Lock):
+    """Ends the driver just before one of its writes."""
+
+    def __init__(self, writes):
+        self.writes = writes
+
+    def check(self):
+        self.writes -= 1
+        if self.writes < 0:
+            raise SystemExit
+
+    def close(self):
+        pass
 
 
 def load(store):

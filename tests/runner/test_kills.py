@@ -46,9 +46,9 @@ def kill_a_worker(client, chance):
             os.kill(chance.choice(pids), signal.SIGKILL)
 
 
-def runs_recorded(store):
+def shape_of(store):
     root = Root.find(Location(store))
-    return len(root.attributes["runs"]) if root else 0
+    return root.arrays["status"]["shape"] if root and root.arrays else None
 
 
 def kill_during_a_run(study, store, client, delay, chance):
@@ -76,13 +76,13 @@ def test_a_store_survives_kills_at_random_moments(tmp_path, expendable, kills):
     while found.total() < kills:
         store, finished = tmp_path / f"{found.total()}-{chance.random()}.zarr", 0
         for step in STEPS:
-            study = save(tmp_path / "s.toml", **step)
+            study, before = save(tmp_path / "s.toml", **step), shape_of(store)
             for _ in range(min(chance.randint(1, 3), kills - found.total(), kills // 2)):
                 # Growth comes first in a run, so early moments are made the likelier.
-                delay, before = seconds * chance.random() ** 2, runs_recorded(store)
+                delay = seconds * chance.random() ** 2
                 if not kill_during_a_run(study, store, expendable, delay, chance):
                     break
-                found["after growth" if runs_recorded(store) > before else "in growth"] += 1
+                found["in growth" if shape_of(store) == before else "after growth"] += 1
                 if (root := Root.find(Location(store))) and root.arrays:
                     assert_agree(now := load(store), unbroken, partly=True)
                     assert now.status.sum() >= finished

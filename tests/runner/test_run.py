@@ -1,9 +1,17 @@
+import time
+
 import numpy as np
 import pytest
+from distributed import get_task_stream
 
 import lssvm_sweep as ls
+from lssvm_sweep.runner import window
 from lssvm_sweep.runner.plan import plan
+from lssvm_sweep.runner.window import Window
+from lssvm_sweep.store import layout
 from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.verify import verify
+from lssvm_sweep.store.writer import Writer
 from studies import assert_agree, assert_identical, load, run, tiny
 
 GOOD, BAD = {"family": "gaussian", "sigma2": 1}, {"family": "custom", "f": "log(-x)"}
@@ -75,12 +83,94 @@ def test_a_noisier_cell_adds_trials_to_the_old_ones_up_to_the_cap(tmp_path, clie
     keys |= {"grid__gamma": 100, "grid__c1": 0.5, "class2__cov": {}}
     noisy = {"family": "svm", "C": 1, "reduce": {"method": "random", "rank": 1}}
     run(tiny(**keys, grid__kernel=GOOD), tmp_path / "s.zarr", client)
-    assert load(tmp_path / "s.zarr").status.sum() == 32
+    assert load(tmp_path / "s.zarr").status.sum() == 64
     study = tiny(**keys, grid__kernel=GOOD, grid__classifier=noisy)
     run(study, tmp_path / "s.zarr", client)
     run(study, tmp_path / "once.zarr", client)
     assert load(tmp_path / "s.zarr").status.sum() == 70
     assert_identical(load(tmp_path / "s.zarr"), load(tmp_path / "once.zarr"))
+
+
+@pytest.mark.parametrize(("target_se", "trials"), [(1e-3, 128), (1e-5, 300)])
+def test_seeing_no_error_does_not_meet_a_finer_target(tmp_path, client, target_se, trials):
+    """In 2 x 8 x T test points, three unseen mistakes give an se of sqrt(3) / 16 T."""
+    keys = {"grid__n": 20, "class1__mean": [30], "grid__gamma": 100, "grid__c1": 0.5}
+    study = tiny(**keys, class2__cov={}, grid__kernel=GOOD, target_se=target_se, trials=300)
+    assert run(study, tmp_path / "s.zarr", client).trials == trials
+    assert load(tmp_path / "s.zarr").error.sum() == 0
+
+
+WIDE = {"grid__n": 12, "grid__ratio": [0.5, 1, 2], "grid__c1": {"linear": [0.1, 0.9], "num": 9}}
+
+
+def test_small_points_share_their_tasks_and_their_chunks(tmp_path, client):
+    with get_task_stream(client) as stream:
+        run(tiny(**WIDE, trials=2), tmp_path / "s.zarr", client)
+    assert len(stream.data) < 27
+    assert len(list((tmp_path / "s.zarr/h_mean").iterdir())) == 2
+    one = {"grid__n": 12, "grid__ratio": 1, "grid__c1": 0.3}
+    run(tiny(**one, trials=2), tmp_path / "one.zarr", client)
+    assert_identical(
+        load(tmp_path / "s.zarr").sel(ratio=[1], c1=[0.3]), load(tmp_path / "one.zarr")
+    )
+
+
+@pytest.mark.parametrize("keep_scores", [3, 1000])
+def test_chunks_from_workers_equal_those_that_the_driver_puts_together(
+    tmp_path, client, monkeypatch, keep_scores
+):
+    monkeypatch.setattr(layout, "_CHUNK", 96)
+    monkeypatch.setattr(layout, "_KEPT_CHUNK", 320)
+    study = tiny(trials="500 / n", keep_scores=keep_scores, grid__kernel=[GOOD, BAD])
+    encoded, write = [], Writer.write
+
+    def spy(self, blocks, chunks):
+        encoded.extend(chunks.keys)
+        write(self, blocks, chunks)
+
+    monkeypatch.setattr(Writer, "write", spy)
+    run(study, tmp_path / "driver.zarr", client, block_trials=7)
+    assert not encoded
+    run(study, tmp_path / "workers.zarr", client)
+    assert {"status", "scores"} <= {key.partition("/")[0] for key in encoded}
+    assert_identical(load(tmp_path / "workers.zarr"), load(tmp_path / "driver.zarr"))
+    assert verify(Location(tmp_path / "workers.zarr")) == []
+
+
+@pytest.mark.parametrize("can_reach", [True, False])
+def test_results_skip_the_scheduler_unless_the_workers_are_out_of_reach(
+    tmp_path, client, monkeypatch, can_reach
+):
+    handlers, gathered = client.cluster.scheduler.handlers, []
+    gather = handlers["gather"]
+    monkeypatch.setitem(handlers, "gather", lambda keys, **_: gathered.append(keys) or gather(keys))
+    if not can_reach:
+        monkeypatch.setattr(Window, "_can_reach", lambda self, worker: False)
+    assert run(tiny(), tmp_path / "s.zarr", client).trials_done == 12
+    assert bool(gathered) != can_reach
+
+
+def test_a_driver_that_lags_leaves_results_on_the_workers(tmp_path, client, monkeypatch):
+    held, land = [], Window._land
+
+    def land_late(self, flight):
+        time.sleep(0.05)
+        held.append(sum(other.fetch is not None for other in self._flights))
+        land(self, flight)
+
+    monkeypatch.setattr(window, "_MOST_FETCHED_BYTES", 1)
+    monkeypatch.setattr(Window, "_land", land_late)
+    assert run(tiny(), tmp_path / "s.zarr", client, block_trials=1).trials_done == 12
+    assert max(held) == 1
+
+
+def test_plan_needs_no_time_for_trials_that_are_yet_to_run(tmp_path):
+    kernels = {"family": "gaussian", "sigma2": {"linear": [1, 2], "num": 100}}
+    gammas = {"linear": [1, 2], "num": 1000}
+    study = tiny(
+        trials=10**7, grid__n=list(range(20, 120)), grid__kernel=kernels, grid__gamma=gammas
+    )
+    assert plan(study, Location(tmp_path / "s.zarr")).trials_left == 10**9
 
 
 def test_a_task_too_large_for_memory_is_refused_before_anything_starts(tmp_path):
@@ -95,7 +185,7 @@ def test_plan_counts_what_is_left_and_predicts_the_bytes(tmp_path, client):
     before = plan(study, Location(store))
     assert (before.cells, before.trials_left, store.exists()) == (16, 800, False)
     run(study, store, client)
-    size = sum(path.stat().st_size for path in store.rglob("*") if path.is_file())
+    size = sum(-(-path.stat().st_size // 4096) * 4096 for path in store.rglob("*"))
     assert 1 / 1.5 < before.store_bytes / size < 1.5
     larger = tiny(trials=410, n_test=128, keep_scores=10, grid__n=[12, 16])
     assert plan(larger, Location(store)).trials_left == 10 + 410

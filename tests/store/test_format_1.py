@@ -15,6 +15,7 @@ from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.verify import verify
 from studies import assert_agree, load, run
 
+FORMAT_1 = Path(__file__).with_name("format_1")
 STUDY = {
     "title": "Format 1",
     "seed": 1,
@@ -41,7 +42,7 @@ STUDY = {
 
 @pytest.fixture
 def store(tmp_path):
-    return shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "s.zarr")
+    return shutil.copytree(FORMAT_1, tmp_path / "s.zarr")
 
 
 def test_it_opens_whole_and_compares(store):
@@ -59,4 +60,9 @@ def test_it_extends_to_what_this_release_gives_at_once(store, tmp_path, client):
     larger = ls.Study.from_dict(STUDY | {"trials": 5, "grid": grid})
     run(larger, store, client)
     run(larger, tmp_path / "fresh.zarr", client)
-    assert_agree(load(store), load(tmp_path / "fresh.zarr"))
+    grown, fresh = load(store), load(tmp_path / "fresh.zarr")
+    # A result that format 1 did not keep is NaN in the trials that it holds.
+    later = [name for name in fresh if "trial" in fresh[name].dims and name not in load(FORMAT_1)]
+    assert_agree(grown.drop_vars(later), fresh.drop_vars(later))
+    assert_agree(grown.sel(trial=[4]), fresh.sel(trial=[4]))
+    assert verify(Location(store)) == []

@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 
 import lssvm_sweep as ls
 from lssvm_sweep.store.location import Location
-from lssvm_sweep.store.lock import Lock
 from lssvm_sweep.store.verify import verify
 from lssvm_sweep.store.writer import Writer
-from studies import assert_agree, assert_identical, load, run, tiny
+from studies import CutShort, assert_agree, assert_identical, load, run, tiny
 
 AXES = {
     "grid__n": [10, 14, 18],
@@ -155,6 +154,13 @@ def test_a_path_that_holds_something_else_is_refused(tmp_path, client):
     assert sorted(tmp_path.rglob("*")) == before
 
 
+def test_a_folder_that_a_file_manager_has_opened_is_still_empty(tmp_path, client):
+    (tmp_path / ".DS_Store").write_bytes(b"\0")
+    assert run(tiny(), tmp_path, client).trials == 12
+    with pytest.raises(ls.InputError, match="NUL"):
+        run(tiny(), "s\0.zarr", client)
+
+
 @pytest.mark.parametrize("selection", [{"n": [20]}, {"n": [20, 12]}, {"trial": slice(2, 4)}])
 def test_a_saved_selection_is_refused(store, tmp_path, client, selection):
     with warnings.catch_warnings(action="ignore"):
@@ -185,34 +191,26 @@ def test_analysis_refuses_a_dataset_that_is_behind_its_store(store, client):
         ls.compare(ds.sel(n=20))
 
 
-class CutShort(Lock):
-    """Ends the driver just before one of its writes."""
-
-    def __init__(self, writes):
-        self.writes = writes
-
-    def check(self):
-        self.writes -= 1
-        if self.writes < 0:
-            raise SystemExit
-
-    def close(self):
-        pass
+def grow(store, study, writes):
+    writer = Writer(Location(store), CutShort(writes), study)
+    writer.begin({})
+    writer.want([point.trials for point in study.points], writer.study.points)
 
 
-@pytest.mark.parametrize("stride", [11, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stride", [17, pytest.param(3, marks=pytest.mark.slow)])
 def test_growth_cut_short_at_any_write_leaves_the_store_whole(original, tmp_path, client, stride):
     before, larger = load(original), tiny(grid__n=[12, 16], grid__gamma=[3, 10], trials=9)
     sizes_seen = set()
     for writes in itertools.count(0, stride):
         store = shutil.copytree(original, tmp_path / f"{writes}.zarr")
         try:
-            Writer(Location(store), CutShort(writes), larger).want([9, 9])
+            grow(store, larger, writes)
             break
         except SystemExit:
             sizes_seen.add(load(store).sizes["n"])
+        assert verify(Location(store)) == []
         # A different growth follows, so that what the first left behind would be in its way.
-        Writer(Location(store), CutShort(np.inf), tiny(grid__n=[8, 14])).want([6, 6])
+        grow(store, tiny(grid__n=[8, 14]), np.inf)
         after = load(store)
         kept = after.sel({dim: before[dim] for dim in before.dims})
         assert_identical(kept.drop_vars("trials_wanted"), before.drop_vars("trials_wanted"))

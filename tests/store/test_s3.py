@@ -1,9 +1,11 @@
 """Against a real S3 server, moto's, on the loopback interface."""
 
+import re
 import socket
 import subprocess
 import sys
 import uuid
+from contextlib import contextmanager
 
 import fsspec
 import pytest
@@ -16,8 +18,9 @@ from processes import COMMAND, has_results, started, wait_until
 from studies import assert_agree, load, run, save, tiny
 
 
-@pytest.fixture(scope="module")
-def bucket():
+@contextmanager
+def s3_server():
+    """Yields its process, and the environment that leads to it."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
 
@@ -25,14 +28,27 @@ def bucket():
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
+    environment = {
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+    }
     server = sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port
-    with pytest.MonkeyPatch.context() as patch, started(*server, stderr=subprocess.DEVNULL):
-        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-            patch.setenv(name, "dummy")
-        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        started(*server, stderr=subprocess.DEVNULL) as process,
+    ):
+        for name, value in environment.items():
+            patch.setenv(name, value)
         wait_until(is_listening)
+        yield process, environment
+
+
+@pytest.fixture(scope="module")
+def bucket():
+    with s3_server():
         fsspec.filesystem("s3").mkdir("results")
         yield "s3://results"
         fsspec.get_filesystem_class("s3").clear_instance_cache()
@@ -61,8 +77,8 @@ def test_a_killed_run_resumes_and_grows(store, tmp_path, client):
         ls.compare(stale)
 
     assert verify(Location(store)) == []
-    Location(store).delete(["h_var/c.1.0.0.0.0.0.0"])
-    assert [fault.key for fault in repair(Location(store), print)] == ["h_var/c.1.0.0.0.0.0.0"]
+    Location(store).delete([key := "h_var/c/1/0/0/0/0/0/0"])
+    assert [fault.key for fault in repair(Location(store), print)] == [key]
     assert run(tiny(**final), store, client).trials == 3000
 
 
@@ -86,8 +102,44 @@ def test_a_driver_that_has_lost_its_lease_cannot_write(store):
     second.close()
 
 
+def test_a_renewal_that_is_sent_twice_keeps_the_lease(store, monkeypatch):
+    location = Location(store)
+    held, put, repeats = lock.acquire(location, print), location.fs.pipe_file, [True]
+
+    def put_twice(*arguments, **condition):
+        if repeats and repeats.pop():
+            put(*arguments, **condition)
+        return put(*arguments, **condition)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(location.fs, "pipe_file", put_twice)
+        patch.setattr(lock, "LEASE_SECONDS", 0.001)
+        held.check()
+    assert not repeats
+    held.close()
+    assert Location(store).read(LOCK) is None
+
+
+@pytest.mark.slow
+def test_a_lost_endpoint_ends_the_run_with_one_line(tmp_path, client):
+    study = save(tmp_path / "s.toml", trials=10**6)
+    with s3_server() as (server, environment):
+        s3 = fsspec.filesystem(
+            "s3", endpoint_url=environment["AWS_ENDPOINT_URL"], key="a", secret="b"
+        )
+        s3.mkdir("lost")
+        arguments = "run", study, "--out", "s3://lost/s", "--scheduler", client.scheduler.address
+        options = {"stderr": subprocess.PIPE, "text": True}
+        with started(*COMMAND, *arguments, "--quiet", **options) as driver:
+            wait_until(lambda: len(s3.find("lost/s/status")) > 1 or s3.invalidate_cache())
+            server.kill()
+            _, errors = driver.communicate(timeout=300)
+    assert driver.returncode == 1
+    assert re.fullmatch("lssvm-sweep: cannot reach s3://lost/s: .*\n", errors)
+
+
 def test_other_contents_and_a_missing_bucket_are_refused(store, client):
-    Location(store).write("thesis.tex", b"precious")
+    Location(store).write({"thesis.tex": b"precious"})
     with pytest.raises(ls.InputError, match="not an lssvm-sweep store"):
         run(tiny(), store, client)
     with pytest.raises(ls.InputError, match="bucket does not exist"):

@@ -1,9 +1,13 @@
 import shutil
 
+import numpy as np
 import pytest
+import zarr
 
 import lssvm_sweep as ls
+from lssvm_sweep.store import layout
 from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.reader import reading
 from lssvm_sweep.store.verify import repair, verify
 from studies import assert_identical, load, run, tiny
 
@@ -12,13 +16,15 @@ STUDY = tiny(
     grid__classifier={"family": "naive_bayes"},
 )
 NAMES = ["h_var", "scores", "status", "reason", "theory_var", "refined_error", "n", "kernel"]
-NAMES += ["trials_wanted", "classifier_error", "classifier_objective"]
+NAMES += ["trials_wanted", "classifier_error", "classifier_objective", "kernel_control_var"]
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory, client):
     store = tmp_path_factory.mktemp("original") / "s.zarr"
-    run(STUDY, store, client)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layout, "_CHUNK", 256)  # Each point gets chunks of its own.
+        run(STUDY, store, client)
     return store
 
 
@@ -28,7 +34,7 @@ def store(original, tmp_path):
 
 
 def first_chunk(store, name):
-    return min(path for path in (store / name / "c").rglob("*") if path.is_file())
+    return min((store / name).glob("c.*"))
 
 
 def flip_a_bit(path):
@@ -49,7 +55,7 @@ def test_each_harmed_chunk_is_found_and_redone(original, store, client, harm):
     assert verify(Location(store)) == []
     # Status goes at the other point, so that it hides no other loss.
     chunks = [first_chunk(store, name) for name in NAMES if name != "status"]
-    chunks.append(store / "status/c/1/0/0/0/0/0")
+    chunks.append(store / "status/c.1.0.0.0.0.0")
     for chunk in chunks:
         HARM[harm](chunk)
     expected = sorted(str(chunk.relative_to(store)) for chunk in chunks)
@@ -66,15 +72,21 @@ def test_a_repair_redoes_only_what_was_lost(store, client):
     assert run(STUDY, store, client).trials == 4
 
 
-def test_a_loss_is_found_after_later_trials_have_covered_it(store, client):
-    first_chunk(store, "h_mean").unlink()
-    run(tiny(trials=7, grid__kernel={"family": "gaussian", "sigma2": 1}), store, client)
+def test_a_loss_is_found_after_later_trials_have_covered_it(store):
+    """The release of format 1 would write a lost chunk afresh."""
+    zarr.open_array(store / "h_mean", mode="r+")[0, ..., :5, :] = np.nan
     assert [fault.problem for fault in verify(Location(store))] == [
         "lacks values of finished trials"
     ]
 
 
-def test_a_run_on_a_damaged_store_points_to_verify(store, client):
+def test_growth_on_a_damaged_store_points_to_verify(store, client):
     flip_a_bit(first_chunk(store, "h_mean"))
-    with pytest.raises(ls.InputError, match="--repair"):
+    with pytest.raises(ls.InputError, match=r"h_mean/c.* cannot be decoded.*--repair"):
         run(tiny(grid__n=16), store, client)
+
+
+def test_an_error_from_a_folder_named_codecs_is_not_damage():
+    code = compile("raise error", "/home/codecs/lssvm_sweep/study.py", "exec")
+    with pytest.raises(ls.InputError, match=r"^bad input$"), reading("s.zarr"):
+        exec(code, {"error": ls.InputError("bad input")})

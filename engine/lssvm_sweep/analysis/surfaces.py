@@ -7,7 +7,6 @@ from lssvm_sweep.analysis.theories import CAVEAT, Theory, check_theory
 from lssvm_sweep.arrays import Array
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.store.layout import Layout
-from lssvm_sweep.store.variables import OF_A_POINT
 from lssvm_sweep.study import predictions
 from lssvm_sweep.study.study import Study, StudyLike, as_study
 from lssvm_sweep.theory.refined import refine
@@ -24,7 +23,7 @@ _VARIABLES = {
     "V2": (_TERM, "the theorem's V2"),
     "V3": (_TERM, "the theorem's V3"),
     "refined_reason": (("kernel", "gamma"), "why the refined theory is NaN"),
-} | {name: ((), variable.long_name) for name, variable in OF_A_POINT.items()}
+} | {name: ((), variable.long_name) for name, variable in predictions.MEASURES.values.items()}
 
 
 def surfaces(study: StudyLike, theory: Theory = "asymptotic") -> xr.Dataset:

@@ -1,20 +1,32 @@
 """The jobs that remain, cut to size as they are asked for; and what to do with their results."""
 
+import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from lssvm_sweep.runner import sizing
-from lssvm_sweep.runner.jobs import Finished, Job, Refinement
-from lssvm_sweep.runner.missing import meets_target, missing_blocks, stages
-from lssvm_sweep.store.variables import tables
+from lssvm_sweep.runner.jobs import Finished, Job, Predictions, Trials
+from lssvm_sweep.runner.missing import (
+    Stretch,
+    Tile,
+    leading_table,
+    missing_predictions,
+    missing_stretches,
+    short_of_target,
+    stages,
+    tiles,
+)
+from lssvm_sweep.runner.sizing import MOST_RESULT_BYTES, Estimates, JobLength, first_trials
 from lssvm_sweep.store.writer import Writer
 from lssvm_sweep.study.point import Point
-from lssvm_sweep.theory import refined
-from lssvm_sweep.trials.block import FAILED, Block
+from lssvm_sweep.study.predictions import Cells, theories
+from lssvm_sweep.study.validation import formula
+from lssvm_sweep.trials.block import Block
+from lssvm_sweep.trials.statistics import result_bytes
+
+_MOST_PREDICTED_CELLS = 2**16
+_BYTES_PER_PREDICTION = 100
 
 
 @dataclass
@@ -29,101 +41,240 @@ class RunTotals:
     failures: int = 0
 
 
-@dataclass(frozen=True, eq=False)
-class _Stretch:
-    block: Block
-    trial_seconds: float
-
-
 class Backlog:
     def __init__(self, store: Writer, totals: RunTotals, block_trials: int | None = None) -> None:
-        """`block_trials` fixes the size of a block, which otherwise follows from its cost."""
-        self._store, self._study, self._block_trials = store, store.study, block_trials
-        self.totals = totals
-        self._seconds_queued = 0.0
-        self._write_seconds = 0.02  # A running mean, which starts from a local disk's.
-        self._unwritten: dict[Point, int] = {}
-        self._stages = {point: self._stages_of(point) for point in self._study.points}
-        first = [stretch for point in self._study.points for stretch in self._next_stage(point)]
-        # The slowest trials start first, so that the run does not end on one of them.
-        self._stretches = deque(sorted(first, key=lambda stretch: -stretch.trial_seconds))
-        self._refinements = deque(sorted(self._missing_refinements(), key=lambda j: -j.memory))
-        self._refinement_is_next = False
+        """`block_trials` fixes the size of a job, which otherwise follows from its cost."""
+        self._store, self.totals = store, totals
+        estimates = Estimates(store.study)
+        self._trials = _TrialQueue(store, estimates, totals, block_trials)
+        self._theory = _TheoryQueue(store, estimates)
+        self._theory_is_next = False
+        self._started = time.monotonic()
+        self._landing_seconds = 0.002  # A running mean, which starts from a local disk's.
 
     def __bool__(self) -> bool:
-        return bool(self._stretches or self._refinements)
+        return bool(self._trials or self._theory)
 
-    def take(self, threads: int) -> Job:
-        """Refinements alternate with blocks, so that neither holds up the other."""
-        self._refinement_is_next = not self._refinement_is_next
-        if self._refinements and (self._refinement_is_next or not self._stretches):
-            return self._refinements.popleft()
-        stretch = self._stretches.popleft()
-        seconds = sizing.block_seconds(self._seconds_queued, threads, self._write_seconds)
-        most = self._block_trials or round(seconds / stretch.trial_seconds)
-        block = sizing.first_trials(stretch.block, most)
-        if rest := stretch.block.trials[len(block.trials) :]:
-            self._stretches.appendleft(
-                _Stretch(replace(stretch.block, trials=rest), stretch.trial_seconds)
-            )
-        seconds = len(block.trials) * stretch.trial_seconds
-        self._seconds_queued -= seconds
-        return Job(block, sizing.memory_need(self._study, block), seconds)
+    def take(self, threads: int) -> Job | None:
+        """Theory alternates with trials, so that neither holds up the other."""
+        elapsed, left = time.monotonic() - self._started, self._trials.seconds_queued
+        length = JobLength.of(threads, elapsed, left, self.totals.seconds, self._landing_seconds)
+        self._theory_is_next = not self._theory_is_next
+        if (self._theory_is_next or not self._trials) and (job := self._theory.take(length)):
+            return job
+        return self._trials.take(length) if self._trials else None
 
     def finish(self, job: Job, finished: Finished) -> None:
-        work, results = job.work, finished.results
         self.totals.cpu_seconds += finished.cpu_seconds
-        if isinstance(work, Refinement):
-            for name, values in results.items():
-                self._store.merge(name, values[None], work.point)
+        if isinstance(job.work, Predictions):
+            self._theory.finish(job.work, finished)
             return
         start = time.monotonic()
-        self._store.write(work, results)
-        self._write_seconds += (time.monotonic() - start - self._write_seconds) / 10
-        for table in tables(self._study.grid):
-            self.totals.failures += int(np.count_nonzero(results.get(table.status) == FAILED))
-        self.totals.trials_done += len(work.trials)
+        self._store.write(zip(job.work.addresses, finished.results, strict=True), finished.encoded)
+        self._landing_seconds += (time.monotonic() - start - self._landing_seconds) / 10
+        self.totals.failures += finished.failures
         self.totals.seconds_done += job.seconds
-        self._unwritten[work.point] -= len(work.trials)
-        if not self._unwritten[work.point]:
-            self._stretches.extendleft(reversed(self._next_stage(work.point)))
+        self._trials.finish(job.work)
+
+    def flush_if_due(self) -> None:
+        self._store.flush_if_due()
+
+    def by_point(self, job: Job) -> list[Job]:
+        """The job as one job for each of its points."""
+        if isinstance(work := job.work, Predictions):
+            return [self._theory.job(_part(work, i, i + 1)) for i in range(len(work.points))]
+        return [self._trials.job([b for b in work.blocks if b.point is p]) for p in work.points]
 
     def abandon(self, job: Job) -> None:
-        """Give up the job and, if it is a block, the rest of its point: they would fare alike."""
-        if isinstance(job.work, Block):
-            self._stretches = deque(
-                g for g in self._stretches if g.block.point is not job.work.point
-            )
+        """Give up a job of one point and, if it is of trials, the rest: they would fare alike."""
+        if isinstance(job.work, Trials):
+            self._trials.drop(job.work.points[0])
+        else:
+            self._theory.point_seconds.setdefault(job.work.theory_name, math.inf)
 
-    def _next_stage(self, point: Point) -> list[_Stretch]:
-        blocks = next(self._stages[point], [])
-        stage = [_Stretch(block, sizing.trial_seconds(self._study, block)) for block in blocks]
-        seconds = sum(len(stretch.block.trials) * stretch.trial_seconds for stretch in stage)
-        self._unwritten[point] = sum(len(block.trials) for block in blocks)
-        self.totals.trials += self._unwritten[point]
-        self.totals.seconds += seconds
-        self._seconds_queued += seconds
+
+class _TrialQueue:
+    """The points of a tile go through the stages of `target_se` together."""
+
+    def __init__(
+        self, store: Writer, estimates: Estimates, totals: RunTotals, block_trials: int | None
+    ) -> None:
+        self._store, self._estimates, self._totals = store, estimates, totals
+        self._block_trials = block_trials
+        self.seconds_queued = 0.0
+        found = tiles(store.study, store.reader)
+        self._tile_of = {point: tile for tile in found for point in tile.points}
+        self._stages = {tile: self._stages_of(tile) for tile in found}
+        self._unwritten: dict[Tile, int] = {}
+        first = [stretch for tile in found for stretch in self._next_stage(tile)]
+        # The slowest trials start first, so that the run does not end on one of them.
+        self._stretches = deque(sorted(first, key=lambda s: -estimates.trial_seconds(s.blocks[0])))
+
+    def __bool__(self) -> bool:
+        return bool(self._stretches)
+
+    def take(self, length: JobLength) -> Job:
+        whole = [] if self._block_trials else self._take_whole_chunks(length)
+        job = self.job(whole or self._take_part(length), fills_chunks=bool(whole))
+        self.seconds_queued -= job.seconds
+        return job
+
+    def _take_whole_chunks(self, length: JobLength) -> list[Block]:
+        taken: list[Block] = []
+        seconds = size = 0.0
+        while self._stretches and self._stretches[0].is_fresh:
+            blocks, rest = self._first_chunk(self._stretches[0])
+            seconds += sum(map(self._estimates.seconds, blocks))
+            size += sum(map(result_bytes, blocks))
+            if seconds > (length.aim if taken else length.whole_chunk) or size > MOST_RESULT_BYTES:
+                break
+            taken += blocks
+            self._replace_first(Stretch(rest, is_fresh=True))
+        return taken
+
+    def _take_part(self, length: JobLength) -> list[Block]:
+        """Blocks of the first stretch, the last of them cut if need be."""
+        blocks, rest = self._first_chunk(stretch := self._stretches[0])
+        left, taken = deque(blocks), list[Block]()
+        seconds, size = length.aim, MOST_RESULT_BYTES
+        while left:
+            fitting = round(seconds / self._estimates.trial_seconds(left[0]))
+            block = first_trials(left[0], self._block_trials or fitting)
+            seconds, size = seconds - self._estimates.seconds(block), size - result_bytes(block)
+            is_cut = len(block.trials) < len(left[0].trials)
+            if taken and (is_cut or fitting < 1 or size < 0 or self._block_trials):
+                break
+            taken.append(block)
+            if later := left.popleft().trials[len(block.trials) :]:
+                left.appendleft(replace(block, trials=later))
+                break
+        self._replace_first(Stretch(list(left), is_fresh=False), Stretch(rest, stretch.is_fresh))
+        return taken
+
+    def _first_chunk(self, stretch: Stretch) -> tuple[Sequence[Block], Sequence[Block]]:
+        """The blocks within the stretch's first chunk, and those beyond it."""
+        if not stretch.is_fresh:  # It lies within one chunk.
+            return stretch.blocks, []
+        step = self._tile_of[stretch.blocks[0].point].chunk_trials
+        within = [
+            b if len(b.trials) <= step else replace(b, trials=b.trials[:step])
+            for b in stretch.blocks
+        ]
+        return within, [
+            replace(b, trials=b.trials[step:]) for b in stretch.blocks if b.trials[step:]
+        ]
+
+    def _replace_first(self, *stretches: Stretch) -> None:
+        self._stretches.popleft()
+        self._stretches.extendleft(stretch for stretch in reversed(stretches) if stretch.blocks)
+
+    def job(self, blocks: Sequence[Block], fills_chunks: bool = False) -> Job:
+        store, seconds = self._store, sum(map(self._estimates.seconds, blocks))
+        table = leading_table(store.study, store.reader)
+        encodable = store.encodable(table) if table and fills_chunks else {}
+        size = sum(map(result_bytes, blocks))
+        work = Trials(blocks, list(map(store.address, blocks)), encodable)
+        # One block runs at a time, but all results are held: as arrays, in chunks and encoded.
+        largest = max(blocks, key=self._estimates.block_bytes)
+        memory = max(self._estimates.block_bytes(largest) + size - result_bytes(largest), 3 * size)
+        return Job(work, memory, seconds, size)
+
+    def finish(self, work: Trials) -> None:
+        for block in work.blocks:
+            self._totals.trials_done += len(block.trials)
+            self._unwritten[tile := self._tile_of[block.point]] -= len(block.trials)
+            if not self._unwritten[tile]:
+                self._stretches.extendleft(reversed(self._next_stage(tile)))
+
+    def drop(self, point: Point) -> None:
+        kept = (
+            replace(s, blocks=[b for b in s.blocks if b.point is not point])
+            for s in self._stretches
+        )
+        self._stretches = deque(stretch for stretch in kept if stretch.blocks)
+
+    def _next_stage(self, tile: Tile) -> list[Stretch]:
+        stage = [
+            replace(s, blocks=sorted(s.blocks, key=self._estimates.trial_seconds, reverse=True))
+            for s in next(self._stages[tile], [])
+        ]
+        blocks = [block for stretch in stage for block in stretch.blocks]
+        seconds = sum(map(self._estimates.seconds, blocks))
+        self._unwritten[tile] = sum(len(block.trials) for block in blocks)
+        self._totals.trials += self._unwritten[tile]
+        self._totals.seconds += seconds
+        self.seconds_queued += seconds
         return stage
 
-    def _stages_of(self, point: Point) -> Iterator[list[Block]]:
-        """The missing blocks of each stage that has any. Resume it only once they are written."""
-        study, store = self._study, self._store
-        for trials in stages(study, point):
+    def _stages_of(self, tile: Tile) -> Iterator[list[Stretch]]:
+        """The stretches of each stage that has any. Resume it only once they are written."""
+        store, study, points = self._store, self._store.study, list(tile.points)
+        for trials in stages(study, tile):
             if trials.start:
-                if meets_target(study, store.reader, point, trials.start):
+                if points := [point for point in points if point.trials > trials.start]:
+                    points = short_of_target(study, store.reader, tile, points, trials.start)
+                if not points:
                     return
-                store.want([trials.stop], point)
-            blocks, failures = missing_blocks(study, store.reader, point, trials)
-            self.totals.failures += failures
-            if blocks:
-                yield blocks
+                store.want([min(trials.stop, point.trials) for point in points], points)
+            stretches, failures = missing_stretches(study, store.reader, tile, points, trials)
+            self._totals.failures += failures
+            if stretches:
+                yield stretches
 
-    def _missing_refinements(self) -> Iterator[Job]:
-        study, read = self._study, self._store.read_study
-        if not study.kernels:
-            return
-        unknown = np.isnan(read("refined_h_mean") + read("refined_var") + read("refined_error"))
-        missing = (unknown.any(axis=-1) & (read("refined_reason") == "")).any(axis=(1, 2))
-        for point in (study.points[i] for i in np.flatnonzero(missing)):
-            work = Refinement(point, tuple(study.kernels.values()), study.gammas)
-            yield Job(work, refined.peak_bytes(study.population.at(point)))
+
+class _TheoryQueue:
+    """A theory's first job has one point. Its time decides how many the later jobs get."""
+
+    def __init__(self, store: Writer, estimates: Estimates) -> None:
+        self._store, self._estimates = store, estimates
+        self._left = list(self._missing())
+        self._probed: set[str] = set()
+        self.point_seconds: dict[str, float] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._left)
+
+    def _missing(self) -> Iterator[Predictions]:
+        study, reader, members = self._store.study, self._store.reader, self._store.grid.members
+        points = {reader.index(point): point for point in study.points}
+        # The study's count of trials may make no sense at the sizes of the store's other studies.
+        others = replace(study, settings=study.settings.model_copy(update={"trials": formula(1)}))
+
+        def point_at(index: tuple[int, ...]) -> Point:
+            labels = zip(study.grid.axes, index, strict=True)
+            return points.get(index) or others.point({dim: members[dim][i] for dim, i in labels})
+
+        for theory in theories(self._store.grid):
+            for positions, indices in missing_predictions(reader, theory):
+                cells = {dim: tuple(members[dim][i] for i in at) for dim, at in positions.items()}
+                at_points = [point_at(tuple(index)) for index in indices.tolist()]
+                yield Predictions(theory.name, at_points, indices, Cells.of(cells), positions)
+
+    def take(self, length: JobLength) -> Job | None:
+        """None while every theory that is left waits for its first job."""
+        for i, work in enumerate(self._left):
+            if (seconds := self.point_seconds.get(work.theory_name)) is not None:
+                most = _MOST_PREDICTED_CELLS // math.prod(map(len, work.positions.values()))
+                count = max(min(int(length.aim / seconds), most), 1)
+            elif work.theory_name not in self._probed:
+                self._probed.add(work.theory_name)
+                count = 1
+            else:
+                continue
+            self._left[i : i + 1] = [_part(work, count, None)] if count < len(work.points) else []
+            return self.job(_part(work, 0, count))
+        return None
+
+    def job(self, work: Predictions) -> Job:
+        memory = max(self._estimates.theory_bytes(work.theory, point) for point in work.points)
+        cells = len(work.points) * math.prod(map(len, work.positions.values()))
+        return Job(work, memory, result_bytes=cells * _BYTES_PER_PREDICTION)
+
+    def finish(self, work: Predictions, finished: Finished) -> None:
+        self.point_seconds[work.theory_name] = max(finished.cpu_seconds / len(work.points), 1e-5)
+        for name, values in finished.results[0].items():
+            self._store.merge(name, values, work.indices, work.positions)
+
+
+def _part(work: Predictions, start: int, stop: int | None) -> Predictions:
+    return replace(work, points=work.points[start:stop], indices=work.indices[start:stop])

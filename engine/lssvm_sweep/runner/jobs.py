@@ -1,66 +1,125 @@
 """What a worker is asked to do, and how it does it."""
 
+import pickle
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from distributed import get_worker
 
-from lssvm_sweep.arrays import Array
-from lssvm_sweep.data.model import Model
+from lssvm_sweep.arrays import Array, Ints
 from lssvm_sweep.errors import RunError
-from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.runner import versions
 from lssvm_sweep.runner.memory import budget
+from lssvm_sweep.store.chunks import Metadata
+from lssvm_sweep.store.results import Address, EncodedChunks, encode
+from lssvm_sweep.store.variables import TABLES
 from lssvm_sweep.study.point import Point
+from lssvm_sweep.study.predictions import THEORIES, Cells, StoredTheory
 from lssvm_sweep.study.study import Population
-from lssvm_sweep.theory.refined import refine
-from lssvm_sweep.trials.block import Block
+from lssvm_sweep.trials.block import FAILED, Block
 from lssvm_sweep.trials.execute import run_block
 from lssvm_sweep.trials.process import one_thread
 
 
+@dataclass(eq=False)
+class Finished:
+    results: list[dict[str, Array]]
+    """Of each block, less what is in `encoded`; or of all the points of a theory, stacked."""
+    encoded: EncodedChunks | None = None
+    failures: int = 0
+    problems: list[str] = field(default_factory=list)
+    cpu_seconds: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
-class Refinement:
-    """The refined theory of one point."""
+class Trials:
+    """Blocks of one point or of many, with their addresses in the store."""
 
-    point: Point
-    kernels: tuple[Kernel, ...]
-    gammas: tuple[float, ...]
+    blocks: Sequence[Block]
+    addresses: Sequence[Address]
+    encodable: Mapping[str, Metadata]
+    """The arrays of which these blocks fill whole chunks."""
 
-    def __call__(self, model: Model) -> dict[str, Array]:
-        with one_thread():
-            theory = refine(model, self.point.n, self.point.n1, self.kernels, np.array(self.gammas))
-        return {
-            "refined_h_mean": theory.h_mean,
-            "refined_var": theory.var,
-            "refined_error": theory.error,
-            "refined_reason": theory.reason,
-        }
+    @property
+    def points(self) -> list[Point]:
+        return list(dict.fromkeys(block.point for block in self.blocks))
+
+    def __call__(self, population: Population) -> Finished:
+        results = [run_block(population.at(block.point), block) for block in self.blocks]
+        codes = (found[t.status] for found in results for t in TABLES if t.status in found)
+        failures = sum(int(np.count_nonzero(status == FAILED)) for status in codes)
+        encoded = encode(self.encodable, zip(self.addresses, results, strict=True))
+        for found in results:
+            for table in TABLES:
+                if table.reason in found and not found[table.reason].any():
+                    del found[table.reason]
+        return Finished(results, encoded, failures)
+
+    def __str__(self) -> str:
+        first, last = self.blocks[0].trials[0], self.blocks[-1].trials[-1]
+        what = f"the block of trials {first} to {last}" if len(self.points) == 1 else "the trials"
+        return f"{what} at {_named(self.points)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One theory at some points, with the positions of those and of the cells in the store."""
+
+    theory_name: str
+    points: Sequence[Point]
+    indices: Ints
+    cells: Cells
+    positions: Mapping[str, Ints]
+
+    @property
+    def theory(self) -> StoredTheory:
+        return next(theory for theory in THEORIES if theory.name == self.theory_name)
+
+    def __call__(self, population: Population) -> Finished:
+        theory, problems = self.theory, []
+        stacked: dict[str, Array] = {}
+        for row, point in enumerate(self.points):
+            try:
+                with one_thread():
+                    found = theory.predict(population.at(point), point, self.cells)
+            except Exception as error:  # It must cost neither the trials nor the other points.
+                problems.append(f"{theory.label} at {point} raised {type(error).__name__}: {error}")
+                continue
+            for name, values in found.items():
+                if name not in stacked:
+                    fill = ("", object) if name == theory.reason else (np.nan, float)
+                    stacked[name] = np.full((len(self.points), *np.shape(values)), *fill)
+                stacked[name][row] = values
+        return Finished([stacked], problems=problems)
+
+    def __str__(self) -> str:
+        return f"{self.theory.label} at {_named(self.points)}"
+
+
+def _named(points: Sequence[Point]) -> str:
+    return str(points[0]) + (f" and {len(points) - 1:,} more" if len(points) > 1 else "")
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    work: Block | Refinement
+    work: Trials | Predictions
     memory: int
     """Estimated, in bytes."""
     seconds: float = 0.0
     """Estimated."""
+    result_bytes: int = 0
+    """Estimated."""
 
     def __str__(self) -> str:
-        if isinstance(self.work, Refinement):
-            return f"the refined theory at {self.work.point}"
-        trials = self.work.trials
-        return f"the block of trials {trials[0]} to {trials[-1]} at {self.work.point}"
+        return str(self.work)
 
-
-@dataclass(frozen=True, eq=False)
-class Finished:
-    results: dict[str, Array]
-    cpu_seconds: float
+    def packed(self) -> bytes:
+        """With the driver's versions, as bytes that the scheduler need not look into."""
+        return pickle.dumps((versions.installed(), pickle.dumps(self)))
 
 
 def hold(population: Population) -> Population:
@@ -68,16 +127,17 @@ def hold(population: Population) -> Population:
     return population
 
 
-def perform(population: Population, job: Job, driver: Mapping[str, str]) -> Finished:
-    """`driver` holds the driver's versions: a worker may have joined since they were checked."""
-    worker = get_worker()
+def perform(population: Population, packed: bytes) -> Finished:
+    """The versions are checked again, since this worker may have joined in mid-run."""
+    worker, (driver, pickled) = get_worker(), pickle.loads(packed)
     if mismatch := versions.mismatch(driver, versions.installed()):
         raise RunError(f"the worker {worker.address} has {mismatch}")
+    job: Job = pickle.loads(pickled)
     with _MEMORY.reserved(job.memory, budget(worker.memory_manager.memory_limit)):
         start = time.thread_time()
-        model = population.at(job.work.point)
-        results = run_block(model, job.work) if isinstance(job.work, Block) else job.work(model)
-        return Finished(results, time.thread_time() - start)
+        finished = job.work(population)
+        finished.cpu_seconds = time.thread_time() - start
+        return finished
 
 
 class _Ledger:

@@ -1,94 +1,219 @@
-"""The work that a study still needs, found from the store's `status` alone."""
+"""The work that a study still needs, found from what its store holds."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress, pairwise
+from typing import Any
 
 import numpy as np
 
-from lssvm_sweep.arrays import Array, Bools
+from lssvm_sweep.arrays import Array, Bools, Ints
+from lssvm_sweep.store.chunks import Region
 from lssvm_sweep.store.reader import Reader
 from lssvm_sweep.store.variables import Table, tables
 from lssvm_sweep.study.point import Point
-from lssvm_sweep.study.study import Study
+from lssvm_sweep.study.predictions import StoredTheory
+from lssvm_sweep.study.study import MAX_TRIALS, Study
 from lssvm_sweep.trials.block import DONE, FAILED, NOT_RUN, Block
 
 FIRST_DECISION = 32
+_UNSEEN_MISTAKES = 3
+"""So many may be due where none was seen (the rule of three), so no se is taken to be smaller."""
 _SLAB = 2**21
 """Trial results read at once."""
 
 
-def stages(study: Study, point: Point) -> Iterator[range]:
-    """The point's trials, cut where `target_se` decides whether to go on: at 32, 64, 128, ..."""
-    start, stop = 0, FIRST_DECISION if study.settings.target_se else point.trials
-    while start < point.trials:
-        yield range(start, min(stop, point.trials))
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """The points of a study that share their chunks in a store."""
+
+    points: dict[Point, tuple[int, ...]]
+    """Each with its place in the box."""
+    box: Region = ()
+    """Where the chunks lie among the store's points. It is empty if the store lacks them."""
+    chunk_trials: int = MAX_TRIALS
+    begun: set[int] = field(default_factory=set)
+    """Counted along the trials, the chunks that had a status when the tile was made."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """Missing blocks of one tile."""
+
+    blocks: Sequence[Block]
+    is_fresh: bool
+    """Whether they are all that their chunks are to hold, so that a worker can encode those."""
+
+
+def leading_table(study: Study, store: Reader) -> Table | None:
+    """The table by whose chunks the study's work is cut."""
+    return next((table for table in tables(study.grid) if table.status in store.arrays), None)
+
+
+def tiles(study: Study, store: Reader | None) -> list[Tile]:
+    if store is None or (table := leading_table(study, store)) is None:
+        return [Tile(dict.fromkeys(study.points, ()))]
+    leader, axes = store.arrays[table.status], len(study.grid.axes)
+    cells = leader.clipped(())[axes:-1]
+    begun: dict[tuple[int, ...], set[int]] = defaultdict(set)
+    for name in {table.status for table in tables(study.grid)} & store.arrays.keys():
+        for region in map(store.arrays[name].region_of, store.stored(name)):
+            for index in leader.indices((*region[:axes], *cells, region[-1])):
+                begun[index[:axes]].add(index[-1])
+
+    found: dict[tuple[int, ...], Tile] = {(): Tile({})}
+    for point in study.points:
+        if -1 in (index := store.index(point)):
+            found[()].points[point] = ()
+            continue
+        key, within = zip(*map(divmod, index, leader.chunks), strict=True)
+        if key not in found:
+            box = leader.region_of((*key, *[0] * len(cells), 0))[:axes]
+            found[key] = Tile({}, box, leader.chunks[-1], begun[key])
+        found[key].points[point] = within
+    return [tile for tile in found.values() if tile.points]
+
+
+def first_stop(study: Study, point: Point) -> int:
+    """The trials that are asked of a point before `target_se` has decided anything."""
+    return min(point.trials, FIRST_DECISION) if study.settings.target_se else point.trials
+
+
+def stages(study: Study, tile: Tile) -> Iterator[range]:
+    """The tile's trials, cut where `target_se` decides whether to go on: at 32, 64, 128, ..."""
+    start, stop = 0, max(first_stop(study, point) for point in tile.points)
+    most = max(point.trials for point in tile.points)
+    while start < most:
+        yield range(start, min(stop, most))
         start, stop = stop, 2 * stop
 
 
-def missing_blocks(
-    study: Study, store: Reader | None, point: Point, trials: range
-) -> tuple[list[Block], int]:
-    """One block for each stretch of `trials` that lacks the same cells; and the failures met."""
-    blocks, failures = [], 0
-    for slab in _slabs(study, trials):
-        status = np.concatenate([_status(study, store, t, point, slab) for t in tables(study.grid)])
-        failures += int(np.count_nonzero(status == FAILED))
-        missing = status == NOT_RUN
+def missing_stretches(
+    study: Study, store: Reader | None, tile: Tile, points: Sequence[Point], trials: range
+) -> tuple[list[Stretch], int]:
+    """What these points of a tile lack of `trials`, and the failures that they hold."""
+    step, start = tile.chunk_trials, trials.start
+    begun = tile.begun | ({start // step} if start % step else set()) if tile.box else set()
+    stretches, failures = [], 0
+
+    def add_fresh(stop: int) -> None:
+        spans = ((point, range(start, min(stop, point.trials))) for point in points)
+        if blocks := [block_of(study, point, span) for point, span in spans if span]:
+            stretches.append(Stretch(blocks, is_fresh=True))
+
+    for chunk in sorted(begun):
+        if store and (
+            span := range(max(chunk * step, start), min(chunk * step + step, trials.stop))
+        ):
+            add_fresh(span.start)
+            by_table = [_read(study, store, t, t.status, tile, span) for t in tables(study.grid)]
+            status, blocks = np.concatenate(by_table, axis=-2), list[Block]()
+            for point in points:
+                own = status[tile.points[point]][:, : max(point.trials - span.start, 0)]
+                failures += int(np.count_nonzero(own == FAILED))
+                blocks += _blocks(study, point, span, own == NOT_RUN)
+            stretches += [Stretch(blocks, is_fresh=False)] if blocks else []
+            start = span.stop
+    add_fresh(trials.stop)
+    return stretches, failures
+
+
+def _blocks(study: Study, point: Point, trials: range, missing: Bools) -> Iterator[Block]:
+    """One for each run of trials that lack the same cells. `missing` is (cell, trial)."""
+    if missing.any():
         changes = np.flatnonzero((missing[:, 1:] != missing[:, :-1]).any(axis=0)) + 1
-        for start, stop in pairwise([0, *changes.tolist(), len(slab)]):
+        for start, stop in pairwise([0, *changes.tolist(), missing.shape[1]]):
             if missing[:, start].any():
-                blocks.append(block_of(study, point, slab[start:stop], missing[:, start]))
-    return blocks, failures
+                yield block_of(study, point, trials[start:stop], missing[:, start])
 
 
 def block_of(study: Study, point: Point, trials: range, wanted: Bools | None = None) -> Block:
     """`wanted` runs over the LS-SVM's cells, flattened, then the classifiers. Default: all."""
     shape = len(study.kernels), len(study.gammas)
-    if wanted is None:
-        wanted = np.ones(study.grid.cells, bool)
-    cells, fits = np.split(wanted, [math.prod(shape)])
-    cells = cells.reshape(shape)
-    kernels, gammas = cells.sum(axis=1) > 0, cells.sum(axis=0) > 0
-    return Block(
+    block = Block(
         point=point,
         trials=trials,
-        kernels=tuple(compress(study.kernels.values(), kernels)),
-        gammas=tuple(compress(study.gammas, gammas)),
-        cells=cells[kernels][:, gammas],
-        classifiers=tuple(compress(study.classifiers.values(), fits)),
+        kernels=tuple(study.kernels.values()),
+        gammas=study.gammas,
+        cells=np.ones(shape, bool),
+        classifiers=tuple(study.classifiers.values()),
         keep_scores=study.settings.keep_scores,
         precision=study.settings.precision,
     )
+    if wanted is None or wanted.all():
+        return block
+    cells, fits = np.split(wanted, [math.prod(shape)])
+    cells = cells.reshape(shape)
+    kernels, gammas = cells.sum(axis=1) > 0, cells.sum(axis=0) > 0
+    return replace(
+        block,
+        kernels=tuple(compress(block.kernels, kernels)),
+        gammas=tuple(compress(block.gammas, gammas)),
+        cells=cells[kernels][:, gammas],
+        classifiers=tuple(compress(block.classifiers, fits)),
+    )
 
 
-def meets_target(study: Study, store: Reader, point: Point, trials: int) -> bool:
-    """Whether the first `trials` give `target_se` in every cell in which none of them failed.
+def short_of_target(
+    study: Study, store: Reader, tile: Tile, points: Sequence[Point], trials: int
+) -> list[Point]:
+    """The points whose first `trials` do not give `target_se` in a cell in which none failed.
 
     Later trials are ignored even where they are stored, so that every run decides alike.
     """
-    if study.settings.target_se is None or trials < 2:
-        return False
+    places = tuple(np.array([tile.points[point] for point in points]).T)
+    shares = np.array([[point.c1, 1 - point.c1] for point in points])
+    one_mistake = shares.max(axis=1) / [point.n_test * trials for point in points]
+    worst = np.zeros(len(points))
+    step = max(_SLAB // (study.grid.cells * math.prod(s.stop - s.start for s in tile.box)), 1)
     for table in tables(study.grid):
         total = squares = np.zeros(1)
-        for slab in _slabs(study, range(trials)):
-            by_class = store.trials(table.error, table, study.grid, point, slab)
-            error = (by_class @ [point.c1, 1 - point.c1]).reshape(-1, len(slab))
-            error[_status(study, store, table, point, slab) != DONE] = np.nan
-            total, squares = total + error.sum(axis=1), squares + (error**2).sum(axis=1)
-        variance = (squares - total**2 / trials) / (trials - 1)
-        if (variance / trials > study.settings.target_se**2).any():
-            return False
-    return True
+        for slab in (range(start, min(start + step, trials)) for start in range(0, trials, step)):
+            by_class = _read(study, store, table, table.error, tile, slab)[places]
+            error = np.vecdot(by_class, shares[:, None, None])
+            error[_read(study, store, table, table.status, tile, slab)[places] != DONE] = np.nan
+            total, squares = total + error.sum(axis=-1), squares + (error**2).sum(axis=-1)
+        variance = (squares - total**2 / trials) / (trials - 1) / trials
+        se = np.sqrt(np.maximum(variance, _UNSEEN_MISTAKES * one_mistake[:, None] ** 2))
+        worst = np.fmax(worst, np.fmax.reduce(se, axis=-1))
+    return list(compress(points, worst > (study.settings.target_se or math.inf)))
 
 
-def _slabs(study: Study, trials: range) -> Iterator[range]:
-    step = max(_SLAB // study.grid.cells, 1)
-    return (trials[start : start + step] for start in range(0, len(trials), step))
+def _read(study: Study, store: Reader, table: Table, name: str, tile: Tile, trials: range) -> Array:
+    """(*box, cell, trial, ...)"""
+    values, axes = store.trials(name, table, study.grid, tile.box, trials), len(tile.box)
+    return values.reshape(*values.shape[:axes], -1, *values.shape[axes + len(table.dims) :])
 
 
-def _status(study: Study, store: Reader | None, table: Table, point: Point, trials: range) -> Array:
-    """(cell, trial)"""
-    if store is None:
-        return np.full((math.prod(study.grid.shape(table.dims)), len(trials)), NOT_RUN, np.int8)
-    return store.trials(table.status, table, study.grid, point, trials).reshape(-1, len(trials))
+def missing_predictions(
+    store: Reader, theory: StoredTheory
+) -> Iterator[tuple[dict[str, Ints], Ints]]:
+    """The cells that any run has asked for, and of which `theory` has said nothing yet.
+
+    Yields positions in the store: of cells by dimension, and of the points (point, axis) that lack
+    those cells.
+    """
+    grid = store.layout.grid
+    points, shape = grid.shape(grid.axes), (-1, *grid.shape(theory.dims))
+
+    def anywhere(found: Bools) -> Any:
+        """(point, *cells): over whatever dimensions follow the theory's."""
+        return found.reshape(math.prod(points), *shape[1:], -1).any(axis=-1)
+
+    asked = [t.wanted for t in tables(grid) if t.dims[: len(theory.dims)] == theory.dims]
+    missing = np.any([anywhere(store.arrays[name][()] > 0) for name in asked], axis=0)
+    due = theory.values.keys() - theory.optional
+    missing &= np.any([anywhere(np.isnan(store.arrays[name][()])) for name in due], axis=0)
+    if theory.reason:
+        missing &= anywhere(store.arrays[theory.reason][()] == "")
+    alike: dict[bytes, list[int]] = defaultdict(list)
+    for row in np.flatnonzero(missing.reshape(len(missing), -1).any(axis=1)).tolist():
+        alike[missing[row].tobytes()].append(row)
+    for rows in alike.values():
+        along = np.nonzero(missing[rows[0]]) if theory.dims else ()
+        cells: dict[str, Ints] = {
+            dim: np.unique(at) for dim, at in zip(theory.dims, along, strict=True)
+        }
+        yield cells, np.transpose(np.unravel_index(rows, points))

@@ -1,23 +1,34 @@
 """What a run would cost, without starting it."""
 
+import math
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lssvm_sweep.runner import sizing
-from lssvm_sweep.runner.missing import meets_target, missing_blocks, stages
+from lssvm_sweep.runner.missing import Tile, missing_stretches, short_of_target, stages, tiles
+from lssvm_sweep.runner.sizing import Estimates
+from lssvm_sweep.store.identity import joined
 from lssvm_sweep.store.layout import Layout
 from lssvm_sweep.store.location import Location
-from lssvm_sweep.store.reader import Reader, joined
+from lssvm_sweep.store.reader import Reader
 from lssvm_sweep.store.root import Root
 from lssvm_sweep.study.point import Point
+from lssvm_sweep.study.predictions import Cells, StoredTheory, theories
 from lssvm_sweep.study.study import Study
 from lssvm_sweep.trials.block import Block
+from lssvm_sweep.trials.process import one_thread
+
+_PILOT_POINTS, _PILOT_SECONDS = 7, 0.5
+_PILOT_MEMBERS = 16
+"""A theory is timed on at most so many kernels, gammas and classifiers."""
 
 # On disk, after compression. Means and variances hardly shrink; error rates take few values.
 _BYTES_PER_RESULT = 37
 _BYTES_PER_FIT = 22
 _BYTES_PER_SCORE = 3.7
-_BYTES_PER_PREDICTION = 75
-_BYTES_PER_ARRAY = 2200
+_BYTES_PER_PREDICTION = 8
+_DISK_BLOCK = 4096
+"""A folder or a small file takes one, and a larger file wastes half of one."""
 
 
 @dataclass(frozen=True)
@@ -38,37 +49,72 @@ class Plan:
 def plan(study: Study, location: Location) -> Plan:
     root = Root.find(location)
     study, _ = joined(study, location, root)
-    store = Reader.checked(location, root) if root and root.arrays else None
-    blocks = [block for point in study.points for block in _left(study, store, point)]
-    largest, memory = sizing.largest_need(study)
+    store = Reader.whole(location, root) if root and root.arrays else None
+    blocks = [block for tile in tiles(study, store) for block in _left(study, store, tile)]
+    estimates = Estimates(study)
+    largest, memory = estimates.largest_need()
+    new = list(dict.fromkeys(block.point for block in blocks if block.trials.start == 0))
+    predicting = sum(_theory_seconds(study, theory, new) for theory in theories(study.grid))
     return Plan(
         points=len(study.points),
         cells=len(study.points) * study.grid.cells,
         trials=sum(point.trials for point in study.points),
         trials_left=sum(len(block.trials) for block in blocks),
-        cpu_seconds=sum(len(b.trials) * sizing.trial_seconds(study, b) for b in blocks),
+        cpu_seconds=sum(map(estimates.seconds, blocks)) + predicting,
         largest=largest,
         memory=memory,
         store_bytes=_store_bytes(study),
     )
 
 
-def _left(study: Study, store: Reader | None, point: Point) -> list[Block]:
-    left: list[Block] = []
-    for trials in stages(study, point):
-        if store and not left and meets_target(study, store, point, trials.start):
+def _left(study: Study, store: Reader | None, tile: Tile) -> Iterator[Block]:
+    """A point that lacks any trial is taken to go on to its cap."""
+    decided, undecided = list(tile.points), list[Point]()
+    for trials in stages(study, tile):
+        if store and tile.box and trials.start and decided:
+            decided = short_of_target(study, store, tile, decided, trials.start)
+        stretches, _ = missing_stretches(study, store, tile, decided + undecided, trials)
+        blocks = [block for stretch in stretches for block in stretch.blocks]
+        lacking = {block.point for block in blocks}
+        undecided += [point for point in decided if point in lacking]
+        decided = [point for point in decided if point not in lacking]
+        yield from blocks
+
+
+def _theory_seconds(study: Study, theory: StoredTheory, points: Sequence[Point]) -> float:
+    """From a timed pilot on a few of the points, since no formula covers every model."""
+    members = {dim: study.grid.members[dim] for dim in theory.dims}
+    few = {dim: all_[:: math.ceil(len(all_) / _PILOT_MEMBERS)] for dim, all_ in members.items()}
+    scale = math.prod(len(members[dim]) / len(few[dim]) for dim in few)
+    times: list[float] = []
+    for point in points[:: len(points) // _PILOT_POINTS + 1]:
+        start = time.thread_time()
+        with one_thread():
+            theory.predict(study.population.at(point), point, Cells.of(few))
+        times.append(time.thread_time() - start)
+        if sum(times) > _PILOT_SECONDS:
             break
-        left += missing_blocks(study, store, point, trials)[0]
-    return left
+    warm = times[1:] or times
+    return len(points) * scale * sum(warm) / max(len(warm), 1)
 
 
 def _store_bytes(study: Study) -> float:
-    settings, cells = study.settings, len(study.kernels) * len(study.gammas)
-    per_trial = cells * _BYTES_PER_RESULT + len(study.classifiers) * _BYTES_PER_FIT
-    layout = Layout(study.grid, 1, settings.keep_scores, settings.n_test)
-    return len(layout.arrays) * _BYTES_PER_ARRAY + sum(
-        point.trials * per_trial
-        + cells * min(settings.keep_scores, point.trials) * 2 * point.n_test * _BYTES_PER_SCORE
-        + cells * _BYTES_PER_PREDICTION
-        for point in study.points
+    settings, grid = study.settings, study.grid
+    cells, trials = len(study.kernels) * len(study.gammas), [p.trials for p in study.points]
+    layout = Layout(grid, max(trials), settings.keep_scores, settings.n_test)
+    total: float = sum(trials) * (
+        cells * _BYTES_PER_RESULT + len(study.classifiers) * _BYTES_PER_FIT
     )
+    for point in study.points:
+        total += (
+            cells * min(settings.keep_scores, point.trials) * 2 * point.n_test * _BYTES_PER_SCORE
+        )
+    for array in layout.arrays.values():
+        files = math.prod(map(lambda size, step: math.ceil(size / step), array.shape, array.chunks))
+        if "trial" in array.dims and array.is_sparse:
+            files = math.ceil(files * sum(trials) / (max(trials) * len(trials)))
+        elif array.values is None and not array.is_sparse and array.dtype is not str:
+            total += math.prod(array.shape) * _BYTES_PER_PREDICTION
+        # Its folder and metadata, its own part of the root's, and the end of each chunk.
+        total += _DISK_BLOCK * (2.75 + files / 2)
+    return total

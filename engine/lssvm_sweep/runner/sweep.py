@@ -3,16 +3,16 @@
 from contextlib import ExitStack, suppress
 
 from lssvm_sweep.errors import RunError, breaking_off
-from lssvm_sweep.runner import clusters, sizing, versions
+from lssvm_sweep.runner import clusters, versions
 from lssvm_sweep.runner.backlog import Backlog, RunTotals
 from lssvm_sweep.runner.events import Listener
-from lssvm_sweep.runner.missing import stages
+from lssvm_sweep.runner.missing import first_stop
 from lssvm_sweep.runner.signals import interruptible
+from lssvm_sweep.runner.sizing import Estimates
 from lssvm_sweep.runner.window import Window
 from lssvm_sweep.runner.workers import Workers
 from lssvm_sweep.store.location import Location
-from lssvm_sweep.store.writer import Writer, writing
-from lssvm_sweep.study import predictions
+from lssvm_sweep.store.writer import writing
 from lssvm_sweep.study.study import Study
 
 
@@ -24,21 +24,21 @@ def sweep(
     block_trials: int | None = None,
 ) -> RunTotals:
     """Do what the store lacks of the study. No worker starts if that is nothing."""
-    point, need = sizing.largest_need(study)
+    point, need = Estimates(study).largest_need()
     with breaking_off(), interruptible() as interrupts, ExitStack() as stack:
         start = clusters.prepare(place, f"a task at {point}", need, stack, listen)
         store = stack.enter_context(writing(study, location, listen))
-        study = store.study
-        store.want([next(stages(study, point)).stop for point in study.points])
-        store.begin(versions.for_the_record())
-        totals = RunTotals()
+        study, totals = store.study, RunTotals()
 
         def record(outcome: str) -> None:
             with interrupts.deferred():
                 store.record(outcome, totals.cpu_seconds)
 
+        store.begin(versions.for_the_record())
         try:
-            _store_theory(store)
+            for theory in store.erase_outdated():
+                listen(f"{theory.label} has been corrected since {location} was made; renewing it")
+            store.want([first_stop(study, point) for point in study.points], study.points)
             if backlog := Backlog(store, totals, block_trials):
                 workers = Workers(start(), listen, patience=60 if place.is_local else 5)
                 window = Window(workers, study.population, backlog, interrupts, listen)
@@ -52,19 +52,3 @@ def sweep(
             raise
         record("done")
     return totals
-
-
-def _store_theory(store: Writer) -> None:
-    """The theorem is cheap, so the driver works it out for the whole grid at once."""
-    study = store.study
-    traces = predictions.traces_of(study)
-    values = predictions.point_statistics(study, traces)
-    if study.kernels:
-        theorem = predictions.theorem_of(study, traces)
-        values |= {
-            "theory_h_mean": theorem.h_mean,
-            "theory_var": theorem.var,
-            "theory_error": theorem.error,
-        }
-    for name, array in values.items():
-        store.merge(name, array)

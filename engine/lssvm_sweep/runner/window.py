@@ -9,14 +9,14 @@ import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from distributed import Client, Future, KilledWorker
+from distributed import Future, KilledWorker
 
 from lssvm_sweep import units
-from lssvm_sweep.errors import RunError
-from lssvm_sweep.runner import versions
+from lssvm_sweep.errors import InputError, RunError
 from lssvm_sweep.runner.backlog import Backlog
 from lssvm_sweep.runner.events import Listener, Progress
 from lssvm_sweep.runner.jobs import Finished, Job, hold, perform
@@ -26,17 +26,19 @@ from lssvm_sweep.runner.workers import Workers
 from lssvm_sweep.study.study import Population
 
 _JOBS_PER_THREAD = 3
-_POLL_SECONDS = 0.25
+_MOST_FETCHED_BYTES = 128e6
+"""Results beyond these wait on their workers until the driver has stored the ones before."""
+_POLL_SECONDS = 0.5
+_PROBE_SECONDS = 3
 
-_Result = concurrent.futures.Future[Finished]
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Flight:
     job: Job
     future: "Future[Finished]"
     only_on: list[str] | None
     is_alone: bool
+    fetch: concurrent.futures.Future[Finished] | None = None
 
 
 class Window:
@@ -53,9 +55,15 @@ class Window:
         self._interrupts, self._listen = interrupts, listen
         # One group of keys for the whole run: the scheduler keeps a record of every group.
         self._keys = zip(itertools.repeat(f"trials-{uuid.uuid4().hex}"), itertools.count())
+        self._loop = self._client.loop.asyncio_loop  # type: ignore[union-attr]
         self._data: Future[Population] | None = None
-        self._flights: dict[_Result, _Flight] = {}
-        self._landed: queue.SimpleQueue[_Result] = queue.SimpleQueue()
+        self._flights: set[_Flight] = set()
+        self._news: queue.SimpleQueue[_Flight] = queue.SimpleQueue()
+        """A flight comes up here when its job ends, and again when its result has been fetched."""
+        self._to_fetch: deque[_Flight] = deque()
+        self._fetched_bytes = 0
+        self._is_direct: bool | None = None
+        self._addresses: set[str] = set()
         self._again: deque[Job] = deque()
         self._suspects: deque[Job] = deque()
         self._too_large: list[Job] = []
@@ -69,23 +77,25 @@ class Window:
                 if self._workers.refresh():
                     self._follow_the_workers()
                 self._fill()
-                self._land_one(timeout=_POLL_SECONDS)
+                self._advance(timeout=_POLL_SECONDS)
                 self._report()
                 if time.monotonic() > next_minute:
                     next_minute += 60
                     each_minute()
         except KeyboardInterrupt:
-            while not self._landed.empty():
-                self._land_one(timeout=0)
+            for flight in [
+                flight for flight in self._flights if flight.fetch and flight.fetch.done()
+            ]:
+                self._land(flight)
             raise
         finally:
-            for result in list(self._flights):
-                self._recall(result)
+            for flight in list(self._flights):
+                self._recall(flight)
             if self._data is not None:
                 self._data.release()
         if self._problems:
             others = len(self._problems) - 1
-            raise RunError(self._problems[0] + (f" (and {others} more)" if others else ""))
+            raise RunError(self._problems[0] + (f" (and {others:,} more)" if others else ""))
 
     def _report(self) -> None:
         totals = self._backlog.totals
@@ -96,13 +106,17 @@ class Window:
 
     def _fill(self) -> None:
         threads = self._workers.threads
-        if self._suspects or any(flight.is_alone for flight in self._flights.values()):
+        if self._suspects or (len(self._flights) == 1 and next(iter(self._flights)).is_alone):
             # Dask blames every task that a dying worker held. Only one that is alone is guilty.
             if threads and not self._flights:
                 self._submit(self._suspects.popleft(), is_alone=True)
             return
-        while len(self._flights) < _JOBS_PER_THREAD * threads and (self._again or self._backlog):
-            self._submit(self._again.popleft() if self._again else self._backlog.take(threads))
+        while len(self._flights) < _JOBS_PER_THREAD * threads:
+            if (
+                job := self._again.popleft() if self._again else self._backlog.take(threads)
+            ) is None:
+                return
+            self._submit(job)
 
     def _submit(self, job: Job, is_alone: bool = False) -> None:
         only_on = self._workers.able_to_hold(job.memory)
@@ -116,43 +130,68 @@ class Window:
                 warnings.filterwarnings("ignore", "Sending large graph")
                 self._data = self._client.submit(hold, self._population, pure=False)
         future = self._client.submit(
-            perform, self._data, job, versions.installed(), key=next(self._keys), workers=only_on
+            perform, self._data, job.packed(), key=next(self._keys), workers=only_on
         )
-        # Fetched on Dask's own loop, so that a worker that is cut off stalls nothing else.
-        loop = self._client.loop.asyncio_loop  # type: ignore[union-attr]
-        result = asyncio.run_coroutine_threadsafe(_fetch(self._client, future), loop)
-        self._flights[result] = _Flight(job, future, only_on, is_alone)
-        result.add_done_callback(self._landed.put)
+        self._flights.add(flight := _Flight(job, future, only_on, is_alone))
+        future.add_done_callback(lambda _: self._news.put(flight))
 
-    def _land_one(self, timeout: float) -> None:
-        try:
-            result = self._landed.get(timeout=timeout)
-        except queue.Empty:
-            return
+    def _advance(self, timeout: float) -> None:
+        """Act on the next news of a flight, and fetch as many results as there is room for."""
+        with suppress(queue.Empty):
+            if (flight := self._news.get(timeout=timeout)) in self._flights:
+                if flight.fetch:
+                    self._land(flight)
+                else:
+                    self._to_fetch.append(flight)
+        while self._to_fetch and self._fetched_bytes < _MOST_FETCHED_BYTES:
+            if (flight := self._to_fetch.popleft()) in self._flights:
+                self._fetch(flight)
         with self._interrupts.deferred():
-            if (flight := self._flights.pop(result, None)) is None:
-                return
-            flight.future.release()
+            self._backlog.flush_if_due()
+
+    def _fetch(self, flight: _Flight) -> None:
+        """On Dask's own loop, so that a worker that is cut off stalls nothing else."""
+
+        async def gather() -> Any:
+            return await self._client.gather(
+                flight.future, direct=self._is_direct, asynchronous=True
+            )
+
+        self._fetched_bytes += flight.job.result_bytes
+        flight.fetch = asyncio.run_coroutine_threadsafe(gather(), self._loop)
+        flight.fetch.add_done_callback(lambda _: self._news.put(flight))
+
+    def _land(self, flight: _Flight) -> None:
+        assert flight.fetch is not None
+        with self._interrupts.deferred():
+            self._recall(flight)
             try:
-                finished = result.result()
+                finished = flight.fetch.result()
             except concurrent.futures.CancelledError:
                 raise RunError("the scheduler was lost, or has cancelled the run") from None
             except Exception as error:
                 self._on_error(flight, error)
             else:
+                self._workers.results += 1
                 self._backlog.finish(flight.job, finished)
+                if finished.problems and not self._problems:
+                    self._listen(finished.problems[0])
+                self._problems += finished.problems
 
     def _on_error(self, flight: _Flight, error: Exception) -> None:
-        need = f"it needs about {units.size(flight.job.memory)} of memory"
-        if isinstance(error, RunError):
+        job = flight.job
+        if isinstance(error, RunError | InputError):
             raise error
-        if not isinstance(error, KilledWorker):
-            self._give_up(flight.job, f"raised {type(error).__name__}: {error}")
-        elif flight.is_alone:
-            self._give_up(flight.job, f"keeps killing its worker, even alone; {need}")
+        if not isinstance(error, KilledWorker | MemoryError):
+            raise RunError(f"{job} raised {type(error).__name__}: {error}") from error
+        if flight.is_alone:
+            how = "keeps killing its worker" if isinstance(error, KilledWorker) else "lacks memory"
+            self._give_up(
+                job, f"{how}, even alone; it needs about {units.size(job.memory)} of memory"
+            )
         else:
-            self._listen(f"workers were lost while they held {flight.job}; it will be run alone")
-            self._suspects.append(flight.job)
+            self._listen(f"workers were lost while they held {job}; it will be run alone")
+            self._suspects += self._backlog.by_point(job)
 
     def _give_up(self, job: Job, why: str) -> None:
         self._problems.append(f"{job} {why}")
@@ -160,26 +199,42 @@ class Window:
         self._backlog.abandon(job)
         self._suspects = deque(other for other in self._suspects if not _alike(job, other))
 
-    def _recall(self, result: _Result) -> Job:
-        flight = self._flights.pop(result)
+    def _recall(self, flight: _Flight) -> Job:
+        self._flights.remove(flight)
+        self._fetched_bytes -= flight.job.result_bytes if flight.fetch else 0
         flight.future.release()  # This also ends its fetch.
         return flight.job
 
     def _follow_the_workers(self) -> None:
         """Submit again the large jobs whose workers have all left, or have just come."""
+        present = self._workers.by_address.keys()
+        if present and self._is_direct is None:
+            self._is_direct = self._can_reach(next(iter(present)))
+        for address in self._addresses - present:
+            # A fetch from a worker that has stopped would wait for ever on its open connection.
+            self._loop.call_soon_threadsafe(self._client.rpc.remove, address)
+        self._addresses = set(present)
+
         waiting, self._too_large = self._too_large, []
         for job in waiting:
-            (
-                self._too_large if self._workers.able_to_hold(job.memory) == [] else self._again
-            ).append(job)
-        for result, flight in list(self._flights.items()):
-            if flight.only_on and self._workers.by_address.keys().isdisjoint(flight.only_on):
-                self._again.append(self._recall(result))
+            has_no_worker = self._workers.able_to_hold(job.memory) == []
+            (self._too_large if has_no_worker else self._again).append(job)
+        for flight in list(self._flights):
+            if flight.only_on and present.isdisjoint(flight.only_on):
+                self._again.append(self._recall(flight))
 
+    def _can_reach(self, worker: str) -> bool:
+        """A firewall or a tunnel may show the driver nothing but the scheduler."""
 
-async def _fetch(client: Client, future: "Future[Finished]") -> Any:
-    return await client.gather(future, asynchronous=True)
+        async def probe() -> None:
+            await asyncio.wait_for(self._client.rpc(worker).identity(), _PROBE_SECONDS)
+
+        try:
+            asyncio.run_coroutine_threadsafe(probe(), self._loop).result()
+        except OSError:
+            return False
+        return True
 
 
 def _alike(job: Job, other: Job) -> bool:
-    return job.work.point is other.work.point and type(job.work) is type(other.work)
+    return job.work.points == other.work.points and type(job.work) is type(other.work)

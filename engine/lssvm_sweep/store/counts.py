@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lssvm_sweep.store import chunks
 from lssvm_sweep.store.reader import Reader
 from lssvm_sweep.store.variables import Table, tables
 from lssvm_sweep.study.point import describe
@@ -39,15 +38,13 @@ def count_trials(store: Reader) -> TrialCounts:
 def _count(store: Reader, table: Table, counts: TrialCounts) -> None:
     grid, status = store.layout.grid, store.arrays[table.status]
     done, failed = np.zeros((2, *status.shape[:-1]), int)
-    stored = set(store.location.keys(table.status))
-    for key, region in chunks.chunks_of(status):
-        if key in stored:
-            codes = status[region]
-            done[region[:-1]] += (codes == DONE).sum(axis=-1)
-            failed[region[:-1]] += (codes == FAILED).sum(axis=-1)
+    for region in map(status.region_of, store.stored(table.status)):
+        codes = status[region]
+        done[region[:-1]] += (codes == DONE).sum(axis=-1)
+        failed[region[:-1]] += (codes == FAILED).sum(axis=-1)
 
     # Read after the status, as they are written before it.
-    wanted, reasons = store.arrays[table.wanted][...], store.arrays[table.reason][...]
+    wanted, reasons = store.arrays[table.wanted][()], store.arrays[table.reason][()]
     for total, by_cell in ((counts.wanted, wanted), (counts.done, done), (counts.failed, failed)):
         total.update({int(n): int(at.sum()) for n, at in zip(grid.axes["n"], by_cell, strict=True)})
     labels = {dim: grid.labels(dim) for dim in (*grid.axes, *table.dims)}

@@ -1,14 +1,18 @@
-"""A store as a lazy xarray Dataset."""
+"""A store as a lazy xarray Dataset, and the checks that such a Dataset can still be trusted."""
 
 import os
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import NoReturn
 
+import dask.array
+import numpy as np
 import xarray as xr
+from dask.delayed import delayed
 
 from lssvm_sweep.errors import InputError
+from lssvm_sweep.store.chunks import ChunkedArray, ChunkIndex
 from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.reader import Reader, damaged
+from lssvm_sweep.store.reader import reading as reading
 from lssvm_sweep.store.root import Root
 
 
@@ -17,43 +21,92 @@ def open_dataset(where: str | os.PathLike[str]) -> xr.Dataset:
     if not Root.read(location).arrays:
         raise InputError(f"{location} holds nothing yet; run its study")
     with reading(location):
-        ds = xr.open_zarr(location.zarr_store(read_only=True))
+        ds = xr.open_zarr(location.zarr_store())
         # Coordinates are small, and xarray cannot select by one that is lazy.
         for name in ds.coords.keys() - ds.indexes.keys():
             ds.variables[name].load(scheduler="synchronous")
-    # NumPy's own string type has no NaN, which `where` and `idxmin` need.
+    # Format 1 gives NumPy's own string type, which has no NaN for `where` and `idxmin`.
     text = {name: v.astype(object) for name, v in ds.variables.items() if v.dtype.kind == "T"}
-    # `source` is where `require_current` looks. Unlike the encoding, attributes outlive `where`.
+    # `source` is where the checks look. Unlike the encoding, attributes outlive `where`.
     ds.encoding["source"] = ds.attrs["source"] = location.url
-    return ds.assign(text)
+    ds = ds.assign(text)
+    with_losses_marked(ds.coords.to_dataset().assign_attrs(ds.attrs))
+    return ds
 
 
-@contextmanager
-def reading(store: object) -> Iterator[None]:
-    """Say what to do about a chunk that cannot be decoded."""
-    try:
-        yield
-    except (RuntimeError, ValueError) as error:
-        # Codecs have no error class of their own.
-        if not any("codecs" in f.filename for f in traceback.extract_tb(error.__traceback__)):
-            raise
-        raise InputError(
-            f"{store} is damaged ({error}); run `lssvm-sweep verify {store} --repair`"
-        ) from None
+def source_of(ds: xr.Dataset) -> str | None:
+    return ds.encoding.get("source", ds.attrs.get("source"))
 
 
 def require_current(ds: xr.Dataset) -> None:
     """Refuse a lazy Dataset whose store has since moved its chunks: it would misread them."""
-    source = ds.encoding.get("source", ds.attrs.get("source"))
-    if source is None or all(variable._in_memory for variable in ds.variables.values()):
-        return
-    try:
-        root = Root.find(Location(source))
-    except InputError:
-        return  # A copy in another format, or at an address that only its opener can read.
-    if root and any(
-        root.attributes[key] != ds.attrs[key] for key in {"created", "reorderings"} & set(ds.attrs)
-    ):
+    if _is_lazy(ds) and (store := _store_of(ds)) and not _is_laid_out_as(store.root, ds):
         raise InputError(
-            f"{source} has been extended or replaced since this Dataset was opened; open it again"
+            f"{source_of(ds)} has been extended or replaced since this Dataset was opened; "
+            "open it again"
         )
+
+
+def with_losses_marked(ds: xr.Dataset) -> xr.Dataset:
+    """`ds` with each variable that needs a missing chunk made to raise when it is read.
+
+    What reads none of them works as ever. A lost coordinate is refused at once.
+    """
+    store = _store_of(ds)
+    if not (store and store.root.arrays and _is_laid_out_as(store.root, ds)):
+        return ds
+    # When xarray saves a copy, it adds this attribute and leaves out the chunks that are all fill.
+    if any("_FillValue" in array.get("attributes", {}) for array in store.root.arrays.values()):
+        return ds
+    with reading(store.location):
+        missing = store.missing_chunks(map(str, ds.variables)) if store.is_as_laid_out() else []
+    lost: dict[str, list[ChunkIndex]] = {}
+    for array, index in missing:
+        if array.name in ds.coords:
+            raise damaged(store.location, f"{array.key(index)} is missing")
+        lost.setdefault(array.name, []).append(index)
+    names = lost.keys() & ds.data_vars.keys()
+    return ds.assign({n: _marked(ds[n], store, store.arrays[n], lost[n]) for n in names})
+
+
+def _marked(
+    values: xr.DataArray, store: Reader, array: ChunkedArray, lost: list[ChunkIndex]
+) -> xr.Variable:
+    # Along each dimension, the chunk that each of the selection's labels lies in.
+    chunk_of = []
+    for dim, step in zip(array.dims, array.chunks, strict=True):
+        labels = np.asarray(store.layout.coordinates[dim].values).tolist()
+        positions = {label: position for position, label in enumerate(labels)}
+        chosen = np.atleast_1d(values[dim]).tolist() if dim in values.coords else labels
+        chunk_of.append({positions.get(label, -step) // step for label in chosen})
+    needed = [at for at in lost if all(i in chunks for i, chunks in zip(at, chunk_of, strict=True))]
+    if not needed:
+        return values.variable
+
+    def refuse() -> NoReturn:
+        raise damaged(store.location, f"{array.key(needed[0])} is missing")
+
+    refusal = dask.array.from_delayed(delayed(refuse)(), values.shape, values.dtype)
+    return values.variable.copy(data=refusal)
+
+
+def _is_lazy(ds: xr.Dataset) -> bool:
+    return not all(variable._in_memory for variable in ds.variables.values())
+
+
+def _store_of(ds: xr.Dataset) -> Reader | None:
+    """None for a copy in another format, or at an address that only its opener can read."""
+    if (source := source_of(ds)) is None:
+        return None
+    try:
+        location = Location(source)
+        # What is in memory must be usable without a network.
+        root = Root.find(location) if location.is_local or _is_lazy(ds) else None
+    except InputError:
+        return None
+    return Reader(location, root) if root else None
+
+
+def _is_laid_out_as(root: Root, ds: xr.Dataset) -> bool:
+    keys = {"created", "reorderings"} & set(ds.attrs)
+    return all(root.attributes[key] == ds.attrs[key] for key in keys)

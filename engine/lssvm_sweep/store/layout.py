@@ -1,22 +1,29 @@
 """How a grid is laid out in Zarr: every array's shape and chunks, and the coordinates."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from lssvm_sweep.arrays import Array
+from lssvm_sweep.arrays import Array, Variable
 from lssvm_sweep.expressions import Expression
 from lssvm_sweep.specs import Spec
-from lssvm_sweep.store.variables import OF_A_POINT, Variable, tables
+from lssvm_sweep.store.variables import tables
 from lssvm_sweep.study.grid import Grid
+from lssvm_sweep.study.predictions import theories
 from lssvm_sweep.study.study import n_test_at, share
 
 _CHUNK = 2**15
-"""Values to a chunk: enough for readers, few enough for the driver to rewrite with each block."""
+"""Values to a chunk: enough for readers, few enough for one task to fill."""
+_KEPT_CHUNK = 2**19
+"""The same for scores, of which one trial has many."""
+_FEWEST_TRIALS = 32
+"""A store with fewer trials is laid out for this many, since it is likely to get more."""
+
+_PLAIN_OPTIONS = frozenset(["sigma2", "sigma", "f", "f0", "f1", "f2", "flip"])
+"""No parameter may have these names. Any other option's coordinate takes a reserved prefix."""
 
 _AXIS_NAMES = {
     "n": "training samples",
@@ -48,10 +55,6 @@ class ArrayPlan:
         """Whether a chunk is stored only once a trial in it has run. All others always are."""
         return self.values is None and self.is_resizable
 
-    @property
-    def fill_value(self) -> Any:
-        return "" if self.dtype is str else np.nan if np.issubdtype(self.dtype, np.floating) else 0
-
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -71,13 +74,15 @@ class Layout:
 
     @cached_property
     def arrays(self) -> dict[str, ArrayPlan]:
-        variables = dict(OF_A_POINT)
+        variables: dict[str, Variable] = {}
         for table in tables(self.grid):
             variables |= table.variables
+        for theory in theories(self.grid):
+            variables |= theory.variables
         return self.coordinates | {
             name: self._plan(variable)
             for name, variable in variables.items()
-            if self.keep_scores or name != "scores"
+            if self.keep_scores or "kept_trial" not in variable.dims
         }
 
     @property
@@ -86,27 +91,44 @@ class Layout:
         return [name for name, plan in self.coordinates.items() if plan.dims != (name,)] + ["tau"]
 
     def _plan(self, variable: Variable) -> ArrayPlan:
-        dims = (*self.grid.axes, *variable.dims)
-        sizes = {dim: self.coordinates[dim].shape[0] for dim in dims}
-        shape = tuple(sizes.values())
-        return ArrayPlan(dims, shape, self._chunks(sizes), variable.dtype, variable.long_name)
-
-    def _chunks(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
-        """A chunk holds all the cells of a point, so that a trial's status is written at once.
-
-        Its shape does not depend on the number of trials, so more of them move nothing.
-        """
-        chunks = {dim: 1 if dim in self.grid.axes else size for dim, size in sizes.items()}
-        cells = math.prod(sizes.get(dim, 1) for dim in ("kernel", "gamma", "classifier"))
+        """A chunk holds all the cells of its points, so a trial's status is written at once."""
+        points = self.grid.shape(self.grid.axes)
+        sizes = {dim: self.coordinates[dim].shape[0] for dim in variable.dims}
+        chunks = dict(sizes)
         if "trial" in sizes:
-            chunks["trial"] = max(_CHUNK // (2 * cells), 1)
+            tile, chunks["trial"] = self._tile_and_trials
         elif "kept_trial" in sizes:
-            fitting = 4 * _CHUNK // (cells * sizes["sample"])
-            chunks["kept_trial"] = min(max(fitting, 1), self.keep_scores)
+            tile, chunks["kept_trial"] = self._kept_tile_and_trials(
+                math.prod(sizes.values()) // sizes["kept_trial"]
+            )
         else:
-            for dim in reversed(list(self.grid.axes)):
-                chunks[dim] = min(max(_CHUNK // math.prod(chunks.values()), 1), sizes[dim])
-        return tuple(chunks.values())
+            tile = _tile(points, _CHUNK // math.prod(sizes.values()))
+        return ArrayPlan(
+            (*self.grid.axes, *sizes),
+            (*points, *sizes.values()),
+            (*tile, *chunks.values()),
+            variable.dtype,
+            variable.long_name,
+        )
+
+    @cached_property
+    def _tile_and_trials(self) -> tuple[tuple[int, ...], int]:
+        """The points and the trials of a chunk. Points share one only if they have few results."""
+        cells = max(math.prod(self.grid.shape(table.dims)) for table in tables(self.grid))
+        points = _CHUNK // 2 // (2 * cells * max(self.trials, _FEWEST_TRIALS))
+        if "sample" in self.coordinates:
+            scores = 2 * cells * self.coordinates["sample"].shape[0] * self.keep_scores
+            points = min(points, 4 * _KEPT_CHUNK // scores)
+        tile = _tile(self.grid.shape(self.grid.axes), points)
+        return tile, max(_CHUNK // (2 * cells * math.prod(tile)), 1)
+
+    def _kept_tile_and_trials(self, per_trial: int) -> tuple[tuple[int, ...], int]:
+        """The same for what only some trials keep. Each chunk lies within one of `status`."""
+        outer, trials = self._tile_and_trials
+        room = _KEPT_CHUNK // per_trial
+        fits = self.keep_scores <= trials
+        kept = _even_part(self.keep_scores, room) if fits else _divisor(trials, room)
+        return _tile(outer, room // kept, part=_divisor), kept
 
     def _coordinates(self) -> Iterator[tuple[str, tuple[str, ...], Array, str]]:
         grid = self.grid
@@ -131,18 +153,36 @@ class Layout:
             kept = np.arange(min(self.keep_scores, self.trials))
             yield "kept_trial", ("kept_trial",), kept, "number of a trial that kept its scores"
             yield "sample", ("sample",), np.arange(n_test.max()), "test point"
-        for dim, prefix in (("kernel", ""), ("classifier", "classifier_")):
-            for name, values, long_name in _spec_columns(dim, prefix, grid.members[dim]):
+        for dim in ("kernel", "classifier"):
+            for name, values, long_name in _spec_columns(dim, grid.members[dim]):
                 yield name, (dim,), values, long_name
+
+
+def _even_part(size: int, most: int) -> int:
+    """The length of the fewest near-equal parts of `size` that are at most `most`, or else 1."""
+    return math.ceil(size / math.ceil(size / max(most, 1)))
+
+
+def _divisor(size: int, most: int) -> int:
+    """The largest divisor of `size` that is at most `most`, or else 1."""
+    return next((part for part in range(min(size, most), 1, -1) if size % part == 0), 1)
+
+
+def _tile(
+    shape: tuple[int, ...], most: int, part: Callable[[int, int], int] = _even_part
+) -> tuple[int, ...]:
+    """A box of at most `most` points, which fills the last dimensions first."""
+    tile: tuple[int, ...] = ()
+    for size in reversed(shape):
+        tile = (part(size, most // math.prod(tile)), *tile)
+    return tile
 
 
 def _counts_trials(dims: tuple[str, ...]) -> bool:
     return "trial" in dims or "kept_trial" in dims
 
 
-def _spec_columns(
-    dim: str, prefix: str, specs: tuple[Spec, ...]
-) -> Iterator[tuple[str, Array, str]]:
+def _spec_columns(dim: str, specs: tuple[Spec, ...]) -> Iterator[tuple[str, Array, str]]:
     if not specs:
         return
     yield f"{dim}_spec", np.array([s.as_json() for s in specs], object), f"{dim}, as JSON"
@@ -153,4 +193,5 @@ def _spec_columns(
             column = np.array([str(row.get(key, "")) for row in options], object)
         else:
             column = np.array([row.get(key, np.nan) for row in options])
-        yield prefix + key, column, f"{dim} option {key}"
+        is_plain = dim == "kernel" and key in _PLAIN_OPTIONS
+        yield key if is_plain else f"{dim}_{key}", column, f"{dim} option {key}"

@@ -9,13 +9,17 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 
 from lssvm_sweep.errors import InputError, RunError
-from lssvm_sweep.store.location import LOCK, Location
+from lssvm_sweep.store.location import LOCK, POSIX_LOCK, Location
 
 LEASE_SECONDS = 20.0
 """How long a lease on S3 must stand unrenewed before another driver may take it."""
+_HANDOVER_SECONDS = 2.0
+"""The time for a driver that has just lost a lock to end the write that it had begun."""
+_ATTEMPTS = 5
 
 
 class Lock(ABC):
@@ -29,15 +33,15 @@ class Lock(ABC):
 
 def acquire(location: Location, notify: Callable[[str], None]) -> Lock:
     try:
-        return _FileLock(location) if location.is_local else _Lease(location, notify)
+        return (_FileLock if location.is_local else _Lease)(location, notify)
     except OSError as error:
         raise InputError(f"cannot write to {location}: {error.strerror or error}") from None
 
 
-def _holder() -> bytes:
+def _holder(driver: str = "") -> bytes:
     """Differs at each call, so that each renewal of a lease changes its ETag."""
     holder = f"process {os.getpid()} on {socket.gethostname()}"
-    return json.dumps({"holder": holder, "nonce": uuid.uuid4().hex}).encode()
+    return json.dumps({"holder": holder, "driver": driver, "nonce": uuid.uuid4().hex}).encode()
 
 
 def _in_use(location: Location) -> InputError:
@@ -48,41 +52,83 @@ def _in_use(location: Location) -> InputError:
 
 
 class _FileLock(Lock):
-    """An flock, which the kernel drops when its process dies."""
+    """An flock and a POSIX lock, which the kernel drops when their process dies.
 
-    def __init__(self, location: Location) -> None:
+    GPFS and Lustre may keep either to one host. So the holder also signs the file, and a driver
+    that finds another's signature there has lost the store.
+    """
+
+    def __init__(self, location: Location, notify: Callable[[str], None]) -> None:
         import fcntl  # Absent on Windows, where stores can still be read.
 
-        self._path = Path(location.path(LOCK))
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._location = location
-        while True:
-            self._file = self._path.open("a+b", buffering=0)
-            try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                self._file.close()
-                raise _in_use(location) if isinstance(error, BlockingIOError) else error from None
-            if self._is_held():
-                break
-            self._file.close()  # The last holder removed the file as we opened it.
-        self._file.truncate(0)
-        self._file.write(_holder())
-
-    def _is_held(self) -> bool:
+        self._location, self._signature = location, _holder()
+        Path(location.root).mkdir(parents=True, exist_ok=True)
+        self._files: dict[str, FileIO] = {}
         try:
-            return os.path.samestat(self._path.stat(), os.fstat(self._file.fileno()))
+            # Each has a file of its own, since on NFS and macOS they would exclude each other.
+            taken = [self._take(LOCK, fcntl.flock), self._take(POSIX_LOCK, fcntl.lockf)]
+            if not any(taken):
+                self._remove_files()
+                raise InputError(
+                    f"{location} is on a file system without locks; write the store to a local "
+                    "disk or to S3 and copy it afterwards, or have it mounted with `flock`"
+                )
+            earlier = self._signed()
+            self._files[LOCK].truncate(0)
+            self._files[LOCK].write(self._signature)
+            os.fsync(self._files[LOCK].fileno())
+            if earlier and f' on {socket.gethostname()}"'.encode() not in earlier:
+                notify(f"{location} was left locked by another host; any run there will now stop")
+                time.sleep(_HANDOVER_SECONDS)
+        except BaseException:
+            self._close_files()
+            raise
+
+    def _take(self, key: str, lock: Callable[[FileIO, int], object]) -> bool:
+        """False if the file system does not have this kind of lock."""
+        import fcntl
+
+        while True:
+            self._files[key] = Path(self._location.path(key)).open("a+b", buffering=0)  # noqa: SIM115
+            try:
+                lock(self._files[key], fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError):
+                raise _in_use(self._location) from None
+            except OSError:
+                return False
+            if self._is_in_place(key):
+                return True
+            self._files[key].close()  # The last holder removed the file as we opened it.
+
+    def _is_in_place(self, key: str) -> bool:
+        try:
+            named = os.stat(self._location.path(key))  # noqa: PTH116 (before every write)
+            return os.path.samestat(named, os.fstat(self._files[key].fileno()))
         except FileNotFoundError:
             return False
 
+    def _signed(self) -> bytes:
+        return os.pread(self._files[LOCK].fileno(), 1024, 0)
+
     def check(self) -> None:
-        if not self._is_held():
+        if self._signed() != self._signature:
+            raise RunError(f"another driver has taken over {self._location}")
+        if not self._is_in_place(LOCK):
             raise RunError(f"{self._location} was moved, removed or unlocked during the run")
 
     def close(self) -> None:
-        if self._is_held():
-            self._path.unlink()
-        self._file.close()
+        with suppress(RunError, OSError):
+            self.check()
+            self._remove_files()
+        self._close_files()
+
+    def _remove_files(self) -> None:
+        for key in reversed(self._files):
+            Path(self._location.path(key)).unlink(missing_ok=True)
+
+    def _close_files(self) -> None:
+        for file in self._files.values():
+            file.close()
 
 
 class _Lease(Lock):
@@ -92,7 +138,7 @@ class _Lease(Lock):
     """
 
     def __init__(self, location: Location, notify: Callable[[str], None]) -> None:
-        self._location = location
+        self._location, self._driver = location, uuid.uuid4().hex
         self._renewing = threading.Lock()
         self._released = threading.Event()
         if not self._put(mode="create"):
@@ -100,23 +146,32 @@ class _Lease(Lock):
         threading.Thread(target=self._keep_alive, daemon=True).start()
 
     def _put(self, **condition: str) -> bool:
-        """False if the condition failed."""
-        sent = time.time()  # Unlike the monotonic clock, this one runs while a laptop sleeps.
-        try:
-            reply = self._location.fs.pipe_file(self._location.path(LOCK), _holder(), **condition)
-        except OSError as error:
-            code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
-            if code in ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"):
-                return False
-            raise
-        self._etag, self._renewed = reply["ETag"], sent
-        return True
+        """False if the lease is another's."""
+        for _ in range(_ATTEMPTS):
+            sent = time.time()  # Unlike the monotonic clock, this one runs while a laptop sleeps.
+            path, content = self._location.path(LOCK), _holder(self._driver)
+            try:
+                with self._location.reaching():
+                    reply = self._location.fs.pipe_file(path, content, **condition)
+            except OSError as error:
+                code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+                if code not in ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"):
+                    raise
+                # A request that was sent twice, or whose reply was lost, fails against itself.
+                etag = self._current_etag()
+                if etag and self._driver.encode() in (self._location.read(LOCK) or b""):
+                    condition = {"IfMatch": etag}
+                elif code != "ConditionalRequestConflict":
+                    return False
+            else:
+                self._etag, self._renewed = reply["ETag"], sent
+                return True
+        raise ConnectionError(f"{self._location}: the server keeps refusing to renew the lock")
 
     def _current_etag(self) -> str | None:
-        try:
+        with suppress(FileNotFoundError), self._location.reaching():
             return self._location.fs.info(self._location.path(LOCK), refresh=True)["ETag"]
-        except FileNotFoundError:
-            return None
+        return None
 
     def _take_over(self, notify: Callable[[str], None]) -> None:
         notify(f"{self._location} is locked; waiting {LEASE_SECONDS:g} s to see if its run is dead")

@@ -1,120 +1,184 @@
-"""A store's values by label, as NumPy arrays."""
+"""A store's arrays by label, and which of their chunks are there."""
 
-import re
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from lssvm_sweep.arrays import Array
-from lssvm_sweep.data.streams import SAMPLER_VERSION
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.expressions import Expression
-from lssvm_sweep.store import chunks
+from lssvm_sweep.store.chunks import (
+    ChunkedArray,
+    ChunkIndex,
+    Region,
+    UnreadableChunk,
+    has_our_encoding,
+)
 from lssvm_sweep.store.layout import Layout
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.root import Root
-from lssvm_sweep.store.variables import Table
+from lssvm_sweep.store.variables import Table, tables
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.point import Point
-from lssvm_sweep.study.study import Study
+from lssvm_sweep.trials.block import DONE
 
-_CHECKSUM = re.compile("[0-9a-f]{64}")
+_CODEC_MODULES = ("zarr.codecs", "numcodecs")
+_S3_MODULES = ("botocore", "aiobotocore", "aiohttp")
 
 
 class Reader:
-    """The store as it was laid out when `root` was read."""
+    """The store as it was laid out when `root` was read.
 
-    def __init__(self, location: Location, root: Root, read_only: bool = True) -> None:
+    `arrays` are those that this release knows and the store has. An older store lacks some.
+    """
+
+    def __init__(self, location: Location, root: Root) -> None:
         self.location, self.root = location, root
-        store = location.zarr_store(read_only)
-        self.arrays = {name: chunks.open_array(store, name, m) for name, m in root.arrays.items()}
+        self._listings: dict[str, set[ChunkIndex]] = {}
 
     @classmethod
-    def checked(cls, location: Location, root: Root, read_only: bool = True) -> Self:
+    def checked(cls, location: Location, root: Root) -> Self:
         """Refuses a selection that xarray has saved: it keeps the attributes of the whole store."""
-        reader = cls(location, root, read_only)
-        if root.arrays and not reader._is_as_laid_out():
+        reader = cls(location, root)
+        if root.arrays and not reader.is_as_laid_out():
             raise InputError(
                 f"{location} is not as lssvm-sweep wrote it, and may be a saved selection. "
                 "It can be analysed, but not run, planned or verified"
             )
         return reader
 
-    def _is_as_laid_out(self) -> bool:
-        plans = self.layout.arrays if "trial" in self.arrays and self.arrays["trial"].ndim else {}
-        if not plans or any(
-            getattr(self.arrays.get(n), "shape", 0) != plans[n].shape for n in plans
-        ):
-            return False
-        for name, plan in plans.items():
-            array = self.arrays[name]
-            if plan.dims == (name,) and self.location.exists(chunks.key_of(array, (0,))):
-                first = slice(array.chunks[0])
-                with suppress(*chunks.UNREADABLE):  # Damage is for `verify` to find.
-                    if array[first].tolist() != np.asarray(plan.values)[first].tolist():
-                        return False
-        return True
+    @classmethod
+    def whole(cls, location: Location, root: Root) -> Self:
+        """Also refuses a store that has lost a chunk."""
+        reader = cls.checked(location, root)
+        for array, index in reader.missing_chunks():
+            raise damaged(location, f"{array.key(index)} is missing")
+        return reader
 
     @cached_property
     def layout(self) -> Layout:
         model = self.root.attributes["model"]
         return Layout(
             Grid.from_json(self.root.attributes["grid"]),
-            self.arrays["trial"].shape[0],
+            self.root.arrays["trial"]["shape"][0],
             model["keep_scores"],
             Expression.parse(model["n_test"], allowed=["n"]),
         )
 
+    @cached_property
+    def arrays(self) -> dict[str, ChunkedArray]:
+        stored = self.root.arrays
+        names = [name for name in self.layout.arrays if name in stored] if stored else []
+        return {name: ChunkedArray(name, stored[name], self.location.read) for name in names}
+
+    def is_as_laid_out(self) -> bool:
+        stored = self.root.arrays
+        if not stored.get("trial", {}).get("shape"):
+            return False
+        plans = {name: plan for name, plan in self.layout.arrays.items() if name in stored}
+        essential = {name for table in tables(self.layout.grid) for name in table.essentials}
+        if not essential <= plans.keys() or not all(
+            tuple(stored[name]["shape"]) == plan.shape and has_our_encoding(stored[name])
+            for name, plan in plans.items()
+        ):
+            return False
+        for name in (name for name, plan in plans.items() if plan.dims == (name,)):
+            array = self.arrays[name]
+            first = array.region_of((0,))
+            with suppress(UnreadableChunk):  # Damage is for `verify` to find.
+                differs = array[first].tolist() != np.asarray(plans[name].values)[first].tolist()
+                if differs and self.location.exists(array.key((0,))):
+                    return False
+        return True
+
+    def stored(self, name: str) -> set[ChunkIndex]:
+        """The chunks of an array that were there when this was first asked."""
+        if name not in self._listings:
+            indices = map(self.arrays[name].index_of, self.location.keys(name))
+            self._listings[name] = {index for index in indices if index is not None}
+        return self._listings[name]
+
+    def missing_chunks(
+        self, names: Iterable[str] | None = None
+    ) -> list[tuple[ChunkedArray, ChunkIndex]]:
+        """Those of these arrays, or of all, that were written and are gone. It reads few chunks."""
+        names = set(self.arrays if names is None else names)
+        found = [
+            (array, index)
+            for name, array in self.arrays.items()
+            if name in names and not self.layout.arrays[name].is_sparse
+            for index in array.indices()
+            if index not in self.stored(name)
+        ]
+        for table in tables(self.layout.grid) if self.arrays else ():
+            found += self._missing_results(table, names) if names & table.variables.keys() else ()
+        if found and (now := Root.read(self.location)) != self.root:
+            if now.arrays != self.root.arrays:
+                raise InputError(f"{self.location} was extended while it was being read; try again")
+            if now.is_settled != self.root.is_settled:
+                return Reader(self.location, now).missing_chunks(names)
+        return found
+
+    def _missing_results(
+        self, table: Table, names: set[str]
+    ) -> Iterator[tuple[ChunkedArray, ChunkIndex]]:
+        # Status is written last and listed first, so that a run in progress shows no loss.
+        status, with_status = self.arrays[table.status], self.stored(table.status)
+        if self.root.is_settled:
+            yield from ((status, index) for index in self.chunks_without_status(table))
+        for name in (name for name in table.values if name in self.arrays and name in names):
+            array = self.arrays[name]
+            for index in sorted(array.under(status, with_status) - self.stored(name)):
+                with suppress(UnreadableChunk):
+                    if (status[status.beside(array, array.region_of(index))] == DONE).any():
+                        yield array, index
+
+    def chunks_without_status(self, table: Table) -> list[ChunkIndex]:
+        """The chunks of status that are absent though their errors are stored, as after a kill."""
+        with_errors = {index[:-1] for index in self.stored(table.error)}
+        return sorted(with_errors - self.stored(table.status))
+
     def index(self, point: Point) -> tuple[int, ...]:
         """-1 for a label that the store lacks."""
-        grid = self.layout.grid
-        return tuple(int(grid.positions(dim, [x])[0]) for dim, x in point.labels.items())
+        return tuple(self.layout.grid.position(dim, x) for dim, x in point.labels.items())
 
-    def trials(self, name: str, table: Table, grid: Grid, point: Point, trials: range) -> Array:
-        """A variable of `table` on `grid`'s cells: (*cells, trial, ...). Zero where not stored."""
-        positions = [self.layout.grid.positions(dim, grid.members[dim]) for dim in table.dims]
-        stop, index = min(trials.stop, self.layout.trials), self.index(point)
-        if name not in self.arrays or -1 in index or stop <= trials.start:
-            return np.zeros((*grid.shape(table.dims), len(trials)), np.int8)
-        region = (*index, *[slice(None)] * len(positions), slice(trials.start, stop))
-        stored = self.arrays[name][region]
-        # The padding at the end of each axis is what position -1 finds.
-        padding = [(0, 1)] * len(positions) + [(0, trials.stop - stop)]
-        padding += [(0, 0)] * (stored.ndim - len(padding))
-        return np.pad(stored, padding)[np.ix_(*positions)]
-
-
-def joined(study: Study, location: Location, root: Root | None) -> tuple[Study, Grid]:
-    """The study under the store's labels, and the grid that holds both. Refuses a mismatch."""
-    if root is None or not root.arrays:
-        return study, study.grid
-    require_same_model(root.attributes, study, location)
-    whole = Grid.from_json(root.attributes["grid"]).union(study.grid)
-    return replace(study, grid=study.grid.within(whole)), whole
+    def trials(self, name: str, table: Table, grid: Grid, box: Region, trials: range) -> Array:
+        """A variable of `table` on `grid`'s cells: (*box, *cells, trial, ...). 0 if not stored."""
+        if name not in self.arrays:
+            points = [part.stop - part.start for part in box]
+            return np.zeros((*points, *grid.shape(table.dims), len(trials)), np.int8)
+        cells = (slice(0, size) for size in self.layout.grid.shape(table.dims))
+        values = self.arrays[name][(*box, *cells, slice(trials.start, trials.stop))]
+        for axis, dim in enumerate(table.dims, len(box)):
+            positions = self.layout.grid.positions_of(grid, dim)
+            values = values.take(positions, axis)
+            np.moveaxis(values, axis, 0)[positions < 0] = 0
+        axis = len(box) + len(table.dims)
+        if short := len(trials) - values.shape[axis]:
+            values = np.pad(values, [(0, short * (i == axis)) for i in range(values.ndim)])
+        return values
 
 
-def require_same_model(attributes: Mapping[str, Any], study: Study, store: object) -> None:
-    """Refuse a study whose draws or results would not be those of the store."""
-    if attributes["sampler_version"] != SAMPLER_VERSION:
-        raise InputError(f"{store} was drawn by another version of the sampler")
-    stored, given = _by_key(attributes["model"]), _by_key(study.identity)
-    # A change from or to real data changes every other key too, so it comes first.
-    for key in sorted(stored | given, key=lambda key: key in stored and key in given):
-        if stored.get(key) != given.get(key):
-            was, now = (repr(side[key]) if key in side else "absent" for side in (stored, given))
-            change = f"{store} has {was}, and the study has {now}"
-            if _CHECKSUM.search(was) and _CHECKSUM.search(now):
-                change = f"the file's content differs from that with which {store} was made"
-            raise InputError(
-                f"{key}: {change}. Only title, trials, target_se and the values on the axes "
-                "may change; use another store"
-            )
+def damaged(store: object, what: object) -> InputError:
+    return InputError(f"{store} is damaged ({what}); run `lssvm-sweep verify {store} --repair`")
 
 
-def _by_key(identity: Mapping[str, Any]) -> dict[str, Any]:
-    data = {f"data.{key}": value for key, value in identity.get("data", {}).items()}
-    return {key: value for key, value in identity.items() if key != "data"} | data
+@contextmanager
+def reading(store: object) -> Iterator[None]:
+    """Say what to do about a chunk that cannot be decoded, or a server that cannot be reached."""
+    try:
+        yield
+    except UnreadableChunk as error:
+        raise damaged(store, f"{error} cannot be decoded") from None
+    except Exception as error:
+        # Neither Zarr's codecs nor S3's clients have one class of error.
+        frames = traceback.walk_tb(error.__traceback__)
+        if any(f.f_globals.get("__name__", "").startswith(_CODEC_MODULES) for f, _ in frames):
+            raise damaged(store, error) from None
+        if isinstance(error, OSError) or type(error).__module__.startswith(_S3_MODULES):
+            raise InputError(f"cannot read {store}: {error.__cause__ or error}") from None
+        raise

@@ -7,7 +7,8 @@ from typing import Any, Self
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.store.location import Location
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 may hold variables that the release of format 1 would leave behind as a store grew."""
 METADATA = "zarr.json"
 
 
@@ -20,9 +21,12 @@ class Root:
     @classmethod
     def find(cls, location: Location) -> Self | None:
         """None if the location is free. One that holds something else is refused."""
-        content = location.read(METADATA)
-        if content is None and location.is_empty():
-            return None
+        try:
+            content = location.read(METADATA)
+            if content is None and location.is_empty():
+                return None
+        except OSError as error:
+            raise InputError(f"cannot read {location}: {error.__cause__ or error}") from None
         try:
             document = json.loads(content or "{}")
             attributes = document.get("attributes", {})
@@ -30,10 +34,10 @@ class Root:
             raise InputError(f"{location}: {METADATA} is damaged; restore it from a copy") from None
         if not {"format_version", "sampler_version", "runs"} <= attributes.keys():
             raise InputError(f"{location} holds something that is not an lssvm-sweep store")
-        if attributes["format_version"] != FORMAT_VERSION:
+        if attributes["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise InputError(
                 f"{location} has format {attributes['format_version']}, and this release reads "
-                f"format {FORMAT_VERSION}; upgrade lssvm-sweep"
+                f"up to format {FORMAT_VERSION}; upgrade lssvm-sweep"
             )
         if not document.get("consolidated_metadata"):
             raise InputError(
@@ -48,6 +52,15 @@ class Root:
             raise InputError(f"there is no store at {location}")
         return root
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether no write can have been left half done, or be under way."""
+        outcomes = [run["outcome"] for run in self.attributes["runs"]]
+        # From format 2 on, a run first clears up after those before it.
+        return {*(outcomes if self.attributes["format_version"] == 1 else outcomes[-1:])} == {
+            "done"
+        }
+
     def write(self, location: Location) -> None:
         consolidated = {"kind": "inline", "must_understand": False, "metadata": self.arrays}
         document = {
@@ -56,7 +69,7 @@ class Root:
             "attributes": self.attributes,
             "consolidated_metadata": consolidated,
         }
-        location.write(METADATA, encode(document))
+        location.write({METADATA: encode(document)}, durably=True)
 
 
 def encode(document: dict[str, Any]) -> bytes:

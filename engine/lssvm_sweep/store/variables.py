@@ -1,18 +1,11 @@
-"""The store's data variables: names, dimensions, types and meanings."""
+"""The variables that trials fill: names, dimensions, types and meanings."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from lssvm_sweep.arrays import Variable
 from lssvm_sweep.study.grid import Grid
-
-
-@dataclass(frozen=True)
-class Variable:
-    dims: tuple[str, ...]
-    """After the point's."""
-    long_name: str
-    dtype: type = np.float64
 
 
 @dataclass(frozen=True)
@@ -23,7 +16,6 @@ class Table:
     prefix: str
     values: dict[str, Variable]
     """The results of a trial."""
-    theory: dict[str, Variable]
 
     @property
     def error(self) -> str:
@@ -42,19 +34,23 @@ class Table:
         return f"{self.prefix}reason"
 
     @property
+    def essentials(self) -> tuple[str, ...]:
+        """The variables that a store of any release has."""
+        return self.error, self.status, self.wanted, self.reason
+
+    @property
     def variables(self) -> dict[str, Variable]:
         return {
             **self.values,
             self.status: Variable((*self.dims, "trial"), "0 not run, 1 done, 2 failed", np.int8),
             self.wanted: Variable(self.dims, "trials asked of the cell", np.int64),
             self.reason: Variable(self.dims, "why a trial failed", str),
-            **self.theory,
         }
 
 
 _CELL = ("kernel", "gamma")
 _PER_CLASS = (*_CELL, "trial", "cls")
-_PREDICTION = (*_CELL, "cls")
+_PER_KERNEL = ("kernel", "trial", "cls")
 _FIT = ("classifier", "trial")
 
 LSSVM = Table(
@@ -65,18 +61,11 @@ LSSVM = Table(
         "h_var": Variable(_PER_CLASS, "variance of h over the test points (ddof 1)"),
         "error": Variable(_PER_CLASS, "share misclassified at g = c2 - c1"),
         "error_at_zero": Variable(_PER_CLASS, "share misclassified at g = 0"),
+        "kernel_control_mean": Variable(_PER_KERNEL, "mean of h / gamma as gamma -> 0"),
+        "kernel_control_var": Variable(_PER_KERNEL, "variance of h / gamma as gamma -> 0 (ddof 1)"),
         "scores": Variable(
             (*_CELL, "kept_trial", "cls", "sample"), "(h - h_mean) / sqrt(h_var)", np.float32
         ),
-    },
-    theory={
-        "theory_h_mean": Variable(_PREDICTION, "the theorem's E_a - (c2 - c1)"),
-        "theory_var": Variable(_PREDICTION, "the theorem's Var_a"),
-        "theory_error": Variable(_PREDICTION, "the theorem's error at g = c2 - c1"),
-        "refined_h_mean": Variable(_PREDICTION, "the refined theory's mean of h"),
-        "refined_var": Variable(_PREDICTION, "the refined theory's variance of h"),
-        "refined_error": Variable(_PREDICTION, "the refined theory's error at g = c2 - c1"),
-        "refined_reason": Variable(_CELL, "why the refined theory is NaN", str),
     },
 )
 CLASSIFIERS = Table(
@@ -90,16 +79,10 @@ CLASSIFIERS = Table(
         "classifier_separable": Variable(_FIT, "1 if the reduced training set is separable"),
         "classifier_converged": Variable(_FIT, "1 if the solver converged"),
     },
-    theory={},
 )
-OF_A_POINT = {
-    "tau": Variable((), "tau = 2 tr(c1 C1 + c2 C2) / p"),
-    "mean_distance": Variable((), "|mu2 - mu1|^2"),
-    "trace_gap": Variable((), "(tr(C2 - C1))^2 / p"),
-    "covariance_distance": Variable((), "tr((C2 - C1)^2) / p"),
-}
+TABLES = (LSSVM, CLASSIFIERS)
 
 
 def tables(grid: Grid) -> list[Table]:
     """Those that have cells on `grid`."""
-    return [table for table in (LSSVM, CLASSIFIERS) if all(grid.shape(table.dims))]
+    return [table for table in TABLES if all(grid.shape(table.dims))]

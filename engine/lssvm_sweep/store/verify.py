@@ -8,22 +8,26 @@ import numpy as np
 
 from lssvm_sweep.arrays import Array
 from lssvm_sweep.errors import breaking_off
-from lssvm_sweep.store import chunks, growth, lock
-from lssvm_sweep.store.chunks import Region
+from lssvm_sweep.store import growth, lock
+from lssvm_sweep.store.chunks import ChunkedArray, ChunkIndex, Region, UnreadableChunk
 from lssvm_sweep.store.location import Location
-from lssvm_sweep.store.reader import Reader
+from lssvm_sweep.store.reader import Reader, reading
 from lssvm_sweep.store.root import METADATA, Root
 from lssvm_sweep.store.variables import Table, tables
+from lssvm_sweep.study.predictions import THEORIES
 from lssvm_sweep.trials.block import DONE, FAILED, NOT_RUN
 
 _FINITE_WHEN_DONE = ("h_mean", "h_var", "error", "error_at_zero", "classifier_error")
+"""The results that every release has stored. Any other is NaN in trials that are older than it."""
+_FOREIGN = "holds trials that no run has asked for; it may be left from an older copy"
 
 
 @dataclass(frozen=True)
 class Fault:
     key: str
     problem: str
-    region: Region = ()
+    index: ChunkIndex | None = None
+    """Of a chunk."""
 
     @property
     def name(self) -> str:
@@ -32,116 +36,143 @@ class Fault:
 
 def verify(location: Location) -> list[Fault]:
     """Reads every chunk. It needs no lock."""
-    return _faults(Reader.checked(location, Root.read(location)))
+    with reading(location):
+        return _faults(Reader.checked(location, Root.read(location)))
 
 
 def repair(location: Location, notify: Callable[[str], None]) -> list[Fault]:
     """Returns the faults. Coordinates and metadata are mended; the next run redoes the rest."""
     Root.read(location)
     with breaking_off(), closing(lock.acquire(location, notify)) as held:
-        reader = Reader.checked(location, Root.read(location), read_only=False)
+        reader = Reader.checked(location, Root.read(location))
+
+        def save(array: ChunkedArray) -> None:
+            held.check()
+            location.write(array.take_changes(), durably=True)
+
         faults = _faults(reader)
-        # Status is mended first and marked before anything is erased, so a kill hides no fault.
+        # Status is mended first, since the mending of all else reads it.
         for fault in sorted(faults, key=lambda fault: not fault.name.endswith("status")):
-            if fault.region:
-                held.check()
-                _mend(reader, fault)
-        growth.tidy(location, held, reader.root, reader.root.arrays)
+            if fault.index is not None:
+                _mend(reader, fault, fault.index, save)
+        for table in tables(reader.layout.grid) if reader.arrays else ():
+            unfinished = Reader(location, reader.root).chunks_without_status(table)
+            growth.write_fill(location, held, reader.arrays[table.status], unfinished)
+        growth.tidy(location, held, reader.root, reader.arrays)
+        growth.upgrade(Reader(location, reader.root), held)
     return faults
 
 
 def _faults(reader: Reader) -> list[Fault]:
     if not reader.arrays:
         return []
-    faults = [
-        Fault(f"{name}/{METADATA}", "differs from the root's copy")
-        for name in reader.arrays
-        if not growth.agrees(reader.location, reader.root, name)
-    ]
-    for name, plan in reader.layout.arrays.items():
-        if not plan.is_sparse:
-            faults += _dense_faults(reader, name)
-    for table in tables(reader.layout.grid):
-        faults += _trial_faults(reader, table)
+    faults = [Fault(array.key(i), "is missing", i) for array, i in reader.missing_chunks()]
+    faults += _metadata_faults(reader)
+    table_of = {n: table for table in tables(reader.layout.grid) for n in table.variables}
+    for name, array in reader.arrays.items():
+        for index in sorted(reader.stored(name)):
+            region = array.region_of(index)
+            if (values := _read(array, region)) is None:
+                faults.append(Fault(array.key(index), "is damaged", index))
+            elif name in table_of and (
+                why := _problem(reader, table_of[name], name, region, values)
+            ):
+                faults.append(Fault(array.key(index), why, index))
     return faults
 
 
-def _read(reader: Reader, name: str, region: Region) -> Array | None:
+def _metadata_faults(reader: Reader) -> Iterator[Fault]:
+    """An array's own metadata is written after the root's, so a kill may leave it behind."""
+    is_format_1 = reader.root.attributes["format_version"] == 1  # It grew outside any run's record.
+    for name, array in reader.arrays.items() if reader.root.is_settled else ():
+        own = growth.own_metadata(reader.location, name)
+        if own != array.metadata and not (own and is_format_1):
+            yield Fault(f"{name}/{METADATA}", "differs from the root's copy")
+
+
+def _read(array: ChunkedArray, region: Region) -> Array | None:
     """None if it is damaged."""
-    with suppress(*chunks.UNREADABLE):
-        return reader.arrays[name][region]
+    with suppress(UnreadableChunk):
+        return array[region]
     return None
 
 
-def _dense_faults(reader: Reader, name: str) -> Iterator[Fault]:
-    stored = set(reader.location.keys(name))
-    for key, region in chunks.chunks_of(reader.arrays[name]):
-        if key not in stored:
-            yield Fault(key, "is missing", region)
-        elif _read(reader, name, region) is None:
-            yield Fault(key, "is damaged", region)
-
-
-def _trial_faults(reader: Reader, table: Table) -> Iterator[Fault]:
-    # Status is listed first. It is written last, so a run in progress shows no fault.
-    with_status = set(reader.location.keys(table.status))
+def _problem(reader: Reader, table: Table, name: str, region: Region, values: Array) -> str | None:
+    """What is wrong with a chunk that can be read."""
     status = reader.arrays[table.status]
-    ended_well = [run["outcome"] for run in reader.root.attributes["runs"][-1:]] == ["done"]
-    with_error = set(reader.location.keys(table.error))
-    for key, region in chunks.chunks_of(status):
-        if key in with_status:
-            if _read(reader, table.status, region) is None:
-                yield Fault(key, "is damaged", region)
-        elif ended_well and with_error.intersection(
-            chunks.keys_under(reader.arrays[table.error], (*region, slice(0, 2)))
-        ):
-            yield Fault(key, "is missing", region)
-
-    for name in (name for name in table.values if name in reader.arrays):
-        stored = set(reader.location.keys(name))
-        for key, region in chunks.chunks_of(reader.arrays[name]):
-            trials = region[: status.ndim]
-            if key in stored or with_status.intersection(chunks.keys_under(status, trials)):
-                problem = _problem(reader, table, name, key, region)
-                yield from [Fault(key, problem, region)] if problem else []
-
-
-def _problem(reader: Reader, table: Table, name: str, key: str, region: Region) -> str | None:
-    trials = region[: reader.arrays[table.status].ndim]
-    status = _read(reader, table.status, trials)
-    done = np.zeros(1, bool) if status is None else status == DONE
-    values = _read(reader, name, region)
-    if values is None:
-        return "is damaged"
-    if not done.any():
+    trials = region[: len(status.shape)]
+    if name == table.status:
+        array = reader.arrays[table.wanted]
+        wanted = _read(array, region[:-1])
+        if wanted is None or not {*array.indices(region[:-1])} <= reader.stored(table.wanted):
+            return None
+        is_foreign = np.arange(region[-1].start, region[-1].stop) >= wanted[..., None]
+        return _FOREIGN if values[is_foreign].any() else None
+    if name not in (*_FINITE_WHEN_DONE, "scores") or (codes := _read(status, trials)) is None:
         return None
-    if not reader.location.exists(key):
-        return "is missing"
     # A chunk that went missing may since have been written afresh, for later trials.
+    done = codes == DONE
+    if not np.isnan(values[done][..., 0] if name == "scores" else values[done]).any():
+        return None
+    # A run in progress may have written both since the values were read.
+    values = reader.arrays[name][region]
     if name == "scores":
-        h_var = _read(reader, "h_var", trials)
+        h_var = _read(reader.arrays["h_var"], trials)
         lost = h_var is not None and np.isnan(values[done][..., 0][h_var[done] > 0]).any()
     else:
-        lost = name in _FINITE_WHEN_DONE and np.isnan(values[done]).any()
+        lost = np.isnan(values[done]).any()
     return "lacks values of finished trials" if lost else None
 
 
-def _mend(reader: Reader, fault: Fault) -> None:
-    name, region = fault.name, fault.region
-    plan = reader.layout.arrays[name]
+def _mend(
+    reader: Reader, fault: Fault, index: ChunkIndex, save: Callable[[ChunkedArray], None]
+) -> None:
+    """Each step leaves the fault in sight until the last, so that a kill hides nothing."""
+    array, plan = reader.arrays[fault.name], reader.layout.arrays[fault.name]
+    region, values = array.region_of(index), plan.values
+    restored = None if values is None else values[region]
     for table in tables(reader.layout.grid):
         status = reader.arrays[table.status]
-        if name in table.values:
-            _unmark(reader, table, region[: status.ndim], DONE)
-        elif name == table.reason:
+        if fault.name in table.values:
+            _unmark(status, status.beside(array, region), DONE, save)
+        elif fault.name == table.reason:
             # The same draws fail again, and so give their reasons back.
-            _unmark(reader, table, (*region, slice(0, reader.layout.trials)), FAILED)
-    reader.location.delete([fault.key])
-    reader.arrays[name][region] = plan.fill_value if plan.values is None else plan.values[region]
+            _unmark(status, region, FAILED, save)
+        elif fault.name == table.wanted:
+            restored = _trials_held(reader, table, region)
+        elif fault.name == table.status and fault.problem == _FOREIGN:
+            for results in (reader.arrays[name] for name in table.values if name in reader.arrays):
+                with suppress(UnreadableChunk):  # That is a fault of its own.
+                    results[results.beside(status, region)] = results.fill_value
+                save(results)
+    for theory in (theory for theory in THEORIES if fault.name in theory.optional):
+        for name in theory.variables.keys() & reader.arrays.keys() - theory.optional:
+            with suppress(UnreadableChunk):  # Only a NaN in the others has the theory run again.
+                reader.arrays[name][region[: len(reader.layout.grid.axes)]] = reader.arrays[
+                    name
+                ].fill_value
+            save(reader.arrays[name])
+    array.erase(index)
+    if restored is not None:
+        array[region] = restored
+    save(array)
 
 
-def _unmark(reader: Reader, table: Table, region: Region, mark: int) -> None:
+def _unmark(
+    status: ChunkedArray, region: Region, code: int, save: Callable[[ChunkedArray], None]
+) -> None:
+    for part in (status.overlap(index, region) for index in status.indices(region)):
+        if ((codes := status[part]) == code).any():
+            status[part] = np.where(codes == code, NOT_RUN, codes)
+            save(status)
+
+
+def _trials_held(reader: Reader, table: Table, region: Region) -> Array:
+    """For each cell of `region`, the number that follows its last trial."""
     status = reader.arrays[table.status]
-    codes = status[region]
-    if (codes == mark).any():
-        status[region] = np.where(codes == mark, NOT_RUN, codes)
+    held = np.zeros(status.shape[:-1], int)
+    for index in reader.stored(table.status).intersection(status.indices(region)):
+        *cells, trials = part = status.region_of(index)
+        ends = np.where(status[part] == NOT_RUN, 0, np.arange(trials.start, trials.stop) + 1)
+        held[*cells] = np.maximum(held[*cells], ends.max(axis=-1))
+    return held[region]

@@ -1,62 +1,76 @@
-"""The driver's hold on a store: it alone writes, and never alters a finished value."""
+"""The driver's hold on a store: it alone writes, and never alters a finished trial.
+
+Results that fill only part of a chunk wait in memory until `flush`, so that a chunk is not
+written again for each of them. Whatever is written, status comes last.
+"""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
 from lssvm_sweep.arrays import Array, Ints
-from lssvm_sweep.data.streams import SAMPLER_VERSION
-from lssvm_sweep.store import growth, lock
-from lssvm_sweep.store.dataset import reading
+from lssvm_sweep.data.fingerprint import fingerprint
+from lssvm_sweep.errors import InputError, breaking_off
+from lssvm_sweep.store import growth, lock, runs
+from lssvm_sweep.store.chunks import Metadata
+from lssvm_sweep.store.identity import joined
 from lssvm_sweep.store.layout import Layout
 from lssvm_sweep.store.location import Location
-from lssvm_sweep.store.reader import Reader, joined
-from lssvm_sweep.store.root import FORMAT_VERSION, Root
-from lssvm_sweep.store.variables import CLASSIFIERS, LSSVM, Table, tables
+from lssvm_sweep.store.reader import Reader, reading
+from lssvm_sweep.store.results import Address, EncodedChunks, Results, place
+from lssvm_sweep.store.root import Root
+from lssvm_sweep.store.variables import TABLES, Table, tables
 from lssvm_sweep.study.point import Point
+from lssvm_sweep.study.predictions import THEORIES, StoredTheory
 from lssvm_sweep.study.study import Study
-from lssvm_sweep.trials.block import NOT_RUN, Block
+from lssvm_sweep.trials.block import Block
+
+_MOST_WAITING_BYTES = 128e6
+_LEAST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
+_PAUSE_OVER_FLUSH = 200
+"""Between those bounds in seconds, flushes take this small a part of the driver's time."""
 
 
 class Writer:
     def __init__(self, location: Location, held: lock.Lock, study: Study) -> None:
         self._location, self._lock = location, held
         root = Root.find(location)
-        self.study, grid = joined(study, location, root)
+        self.study, self.grid = joined(study, location, root)
         if root is None or not root.arrays:
-            root = Root(_first_attributes(study), {})
-            root.write(location)
-        self.reader = Reader.checked(location, root, read_only=False)
-        growth.tidy(location, held, root, root.arrays)
-        self._grid, self._started = grid, time.monotonic()
+            root = Root(runs.first_attributes(study), {})
+        self.reader = Reader.whole(location, root)
+        for theory in THEORIES:
+            if self._version_of(theory) > theory.version:
+                raise InputError(f"{location} has a later version of {theory.label}; upgrade")
+        self._started = self._flush_due = time.monotonic()
         self._room = 0  # The trials that the store is known to hold on this grid.
+        self._cells = {
+            d: self.grid.positions_of(self.study.grid, d) for t in TABLES for d in t.dims
+        }
 
     def begin(self, versions: Mapping[str, str]) -> None:
-        """Open this run's record."""
-        earlier = self.reader.root.attributes["runs"]
-        record = {
-            "name": self.study.name,
-            "study": self.study.written,
-            "started": _now(),
-            "outcome": "running",
-            "cpu_seconds": 0.0,
-            "wall_seconds": 0.0,
-            "versions": dict(versions),
-        }
-        runs = [r | {"outcome": "killed"} if r["outcome"] == "running" else r for r in earlier]
-        self._set_attributes(title=self.study.title, runs=[*runs, record])
+        """Open this run's record, and clear up after the runs before it."""
+        attributes = self.reader.root.attributes
+        self._set_attributes(
+            title=self.study.title,
+            runs=runs.with_new_run(attributes["runs"], self.study, versions),
+            stream_fingerprint=fingerprint(),
+        )
+        reader = self.reader
+        growth.tidy(self._location, self._lock, reader.root, reader.arrays)
+        for table in tables(reader.layout.grid) if reader.arrays else ():
+            unfinished = reader.chunks_without_status(table)
+            growth.write_fill(self._location, self._lock, reader.arrays[table.status], unfinished)
+        self.reader = Reader(self._location, growth.upgrade(reader, self._lock))
 
     def record(self, outcome: str, cpu_seconds: float) -> None:
-        *earlier, record = self.reader.root.attributes["runs"]
-        wall_seconds = time.monotonic() - self._started
-        times = {"cpu_seconds": round(cpu_seconds, 3), "wall_seconds": round(wall_seconds, 3)}
-        self._set_attributes(runs=[*earlier, record | {"outcome": outcome} | times])
+        self.flush()
+        records, wall = self.reader.root.attributes["runs"], time.monotonic() - self._started
+        self._set_attributes(runs=runs.with_outcome(records, outcome, cpu_seconds, wall))
 
     def _set_attributes(self, **changes: Any) -> None:
         self._lock.check()
@@ -64,102 +78,141 @@ class Writer:
         self.reader.root = replace(root, attributes=root.attributes | changes)
         self.reader.root.write(self._location)
 
-    def want(self, trials: Sequence[int], point: Point | None = None) -> None:
-        """Grow the store to hold the study, and ask these `trials` of one point or of each."""
+    def _version_of(self, theory: StoredTheory) -> int:
+        return self.reader.root.attributes.get("theory_versions", {}).get(theory.name, 1)
+
+    def erase_outdated(self) -> list[StoredTheory]:
+        """Erase the values of theories that have since been corrected. Returns those theories."""
+        arrays, outdated = self.reader.arrays, []
+        for theory in (theory for theory in THEORIES if self._version_of(theory) < theory.version):
+            for name in theory.variables.keys() & arrays.keys():
+                growth.write_fill(self._location, self._lock, arrays[name], arrays[name].indices())
+            outdated += [theory] if theory.variables.keys() & arrays.keys() else []
+        versions = {theory.name: theory.version for theory in THEORIES}
+        if versions != (stored := self.reader.root.attributes.get("theory_versions", {})):
+            self._set_attributes(theory_versions=stored | versions)
+        return outdated
+
+    def want(self, trials: Sequence[int], points: Sequence[Point]) -> None:
+        """Grow the store to hold the study, and ask so many trials of each of these points."""
         if max(trials) > self._room:
             self._make_room(max(trials))
+        indices = np.array([self.reader.index(point) for point in points])
         for table in tables(self.study.grid):
-            self.merge(table.wanted, np.reshape(trials, (-1, *[1] * len(table.dims))), point)
+            counts = np.reshape(trials, (-1, *[1] * len(table.dims)))
+            self.merge(table.wanted, counts, indices, self._cells)
+        self._save(table.wanted for table in tables(self.study.grid))
 
     def _make_room(self, trials: int) -> None:
-        root, settings = self.reader.root, self.study.settings
-        stored = root.arrays["trial"]["shape"][0] if root.arrays else 0
-        layout = Layout(self._grid, max(trials, stored), settings.keep_scores, settings.n_test)
-        grown = growth.grow(self._location, self._lock, root, layout)
-        if grown is not root:
-            self.reader = Reader(self._location, grown, read_only=False)
+        self.flush()
+        settings, stored = (
+            self.study.settings,
+            self.reader.layout.trials if self.reader.arrays else 0,
+        )
+        layout = Layout(self.grid, max(trials, stored), settings.keep_scores, settings.n_test)
+        grown = growth.grow(self.reader, self._lock, layout)
+        if grown is not self.reader.root:
+            self.reader = Reader(self._location, grown)
         self._room = layout.trials
 
-    def read_study(self, name: str) -> Array:
-        """A variable without trials, on the study's points (flattened) and cells."""
-        _, selection = self._select(name, None)
-        values = self.reader.arrays[name][...][selection]
-        return values.reshape(-1, *values.shape[len(self._grid.axes) :])
-
-    def merge(self, name: str, values: Array, point: Point | None = None) -> None:
-        """Into a variable without trials, on the study's cells of one point or of all.
+    def merge(self, name: str, values: Array, points: Ints, cells: Mapping[str, Ints]) -> None:
+        """Put `values` (point, ...) into a variable without trials, at `points` (point, axis).
 
         A count keeps its maximum; a number or a text that is already there stays.
         """
-        array = self.reader.arrays[name]
-        region, selection = self._select(name, point)
-        stored = array[region]
-        old = stored[selection]
-        new = np.broadcast_to(values, (len(values), *old.shape[len(self._grid.axes) :]))
-        merged = _merged(old, new.reshape(old.shape))
-        if not np.array_equal(old, merged, equal_nan=old.dtype.kind == "f"):
-            stored[selection] = merged
-            self._lock.check()
-            array[region] = stored
+        array, corner = self.reader.arrays[name], points.min(axis=0)
+        box = tuple(map(slice, corner.tolist(), (points.max(axis=0) + 1).tolist()))
+        stored = array[box]
+        by_point = stored.reshape(-1, *stored.shape[len(box) :])
+        rows = np.ravel_multi_index(tuple((points - corner).T), stored.shape[: len(box)])
+        where = np.ix_(rows, *(cells[dim] for dim in array.dims[len(box) :] if dim in cells))
+        old = by_point[where]
+        new = _merged(old, values)
+        if not np.array_equal(old, new, equal_nan=old.dtype.kind == "f"):
+            by_point[where] = new
+            array[box] = stored
 
-    def _select(self, name: str, point: Point | None) -> tuple[tuple[slice, ...], tuple[Ints, ...]]:
-        """The region to read, and the study's place within it."""
-        members = self.study.grid.members
-        dims = [dim for dim in self.reader.layout.arrays[name].dims if dim in members]
-        positions = [self._grid.positions(dim, members[dim]) for dim in dims]
-        region = tuple(slice(i, i + 1) for i in self.reader.index(point)) if point else ()
-        positions[: len(region)] = [np.zeros(1, int)] * len(region)
-        return region, np.ix_(*positions)
+    def address(self, block: Block) -> Address:
+        members: dict[str, Any] = {
+            "kernel": block.kernels,
+            "gamma": block.gammas,
+            "classifier": block.classifiers,
+        }
+        cells = {
+            dim: whole
+            if len(whole) == len(members[dim])
+            else self.grid.positions(dim, members[dim])
+            for dim, whole in self._cells.items()
+        }
+        return Address(self.reader.index(block.point), cells, block.trials)
 
-    def write(self, block: Block, results: Mapping[str, Array]) -> None:
-        """Store a block's values, then why any failed, and last their status."""
-        of_table = ((LSSVM, (block.kernels, block.gammas)), (CLASSIFIERS, (block.classifiers,)))
-        for table, members in of_table:
-            if table.status in results:
-                self._write_table(table, members, block, results)
+    def encodable(self, leader: Table) -> dict[str, Metadata]:
+        """The arrays of each table whose chunks all lie within one of the leader's status."""
+        outer = self.reader.arrays[leader.status].chunks
+        tile, trials = outer[: len(self.grid.axes)], outer[-1]
+        found: dict[str, Metadata] = {}
+        for table in tables(self.study.grid):
+            arrays = [self.reader.arrays[n] for n in table.values if n in self.reader.arrays]
+            arrays.append(self.reader.arrays[table.status])
+            is_within = True
+            for array in arrays:
+                edges = zip(tile, array.chunks, array.shape, strict=False)
+                is_within &= all(side % step == 0 or side >= size for side, step, size in edges)
+                steps = dict(zip(array.dims, array.chunks, strict=True))
+                if "trial" in steps or self.study.settings.keep_scores > trials:
+                    is_within &= trials % (steps.get("trial") or steps["kept_trial"]) == 0
+            found |= {array.name: array.metadata for array in arrays if is_within}
+        return found
 
-    def _write_table(
-        self,
-        table: Table,
-        members: Sequence[Sequence[Any]],
-        block: Block,
-        results: Mapping[str, Array],
+    def write(
+        self, blocks: Iterable[tuple[Address, Results]], encoded: EncodedChunks | None = None
     ) -> None:
-        positions = [self._grid.positions(d, m) for d, m in zip(table.dims, members, strict=True)]
-        solved = np.nonzero(results[table.status][..., 0] != NOT_RUN)
-        cells = tuple(along[chosen] for along, chosen in zip(positions, solved, strict=True))
-        index = self.reader.index(block.point)
+        """Store the results of blocks, and the chunks that their worker has made of the rest."""
+        for address, results in blocks:
+            for table in TABLES:
+                if table.reason in results and results[table.reason].any():
+                    reasons = results[table.reason][np.newaxis]
+                    self.merge(table.reason, reasons, np.array([address.point]), address.cells)
+                if table.status in results:
+                    place(self.reader.arrays, table, address, results)
+        if encoded and encoded.keys:
+            self._save(table.reason for table in tables(self.grid))
+            self._write_in_order(encoded.by_key())
 
-        def put(name: str) -> None:
-            array, values = self.reader.arrays[name], results[name][solved]
-            trials = slice(block.trials.start, block.trials.start + values.shape[1])
-            rest = map(slice, values.shape[2:])
-            region = (*index, *[slice(None)] * len(cells), trials, *rest)
-            every_cell = self._grid.shape(table.dims)
-            if len(values) == np.prod(every_cell):
-                stored = np.empty((*every_cell, *values.shape[1:]), array.dtype)
-            else:
-                stored = array[region]
-            stored[cells] = values
-            self._lock.check()
-            array[region] = stored
+    def flush_if_due(self) -> None:
+        arrays = self.reader.arrays.values()
+        waiting = sum(len(a.changes) * a.chunk_bytes for a in arrays if a.changes)
+        if waiting and (waiting > _MOST_WAITING_BYTES or time.monotonic() > self._flush_due):
+            start = time.thread_time()
+            self.flush()
+            pause = _PAUSE_OVER_FLUSH * (time.thread_time() - start)
+            self._flush_due = time.monotonic() + min(max(pause, _LEAST_PAUSE), _LONGEST_PAUSE)
 
-        with ThreadPoolExecutor() as threads:  # On S3, most of a write is waiting.
-            list(threads.map(put, table.values.keys() & results.keys()))
-        if (reasons := results[table.reason][solved]).any():
-            array = self.reader.arrays[table.reason]
-            stored = array[index].astype(object)
-            stored[cells] = _merged(stored[cells], reasons)
+    def flush(self) -> None:
+        self._save(self.reader.arrays)
+
+    def _save(self, names: Iterable[str]) -> None:
+        changes = [self.reader.arrays[name].take_changes() for name in names]
+        self._write_in_order({key: chunk for found in changes for key, chunk in found.items()})
+
+    def _write_in_order(self, chunks: Mapping[str, bytes | memoryview]) -> None:
+        """First the values, then why any are NaN, and last their status."""
+        rounds: list[dict[str, bytes | memoryview]] = [{}, {}, {}]
+        for key, content in chunks.items():
+            rounds[_ROUND.get(key.partition("/")[0], 0)][key] = content
+        for contents in filter(None, rounds):
             self._lock.check()
-            array[index] = stored
-        put(table.status)
+            self._location.write(contents)
+
+
+_ROUND = {table.status: 2 for table in TABLES} | {t.reason: 1 for t in THEORIES if t.reason}
 
 
 @contextmanager
 def writing(study: Study, location: Location, notify: Callable[[str], None]) -> Iterator[Writer]:
     """Lock the store, or make it. A refusal leaves the location as it was."""
     joined(study, location, Root.find(location))
-    with closing(lock.acquire(location, notify)) as held, reading(location):
+    with closing(lock.acquire(location, notify)) as held, reading(location), breaking_off():
         yield Writer(location, held, study)
 
 
@@ -168,23 +221,4 @@ def _merged(old: Array, new: Array) -> Array:
         return np.maximum(old, new)
     if old.dtype.kind == "f":
         return np.where(np.isnan(old), new, old)
-    return np.where(old == "", new, old.astype(object))
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
-
-
-def _first_attributes(study: Study) -> dict[str, Any]:
-    return {
-        "format_version": FORMAT_VERSION,
-        "sampler_version": SAMPLER_VERSION,
-        "title": study.title,
-        "seed": study.settings.seed,
-        "precision": study.settings.precision,
-        "model": study.identity,
-        "checksums": dict(study.population.checksums),
-        "created": _now(),
-        "reorderings": 0,
-        "runs": [],
-    }
+    return np.where(old == "", np.asarray(new).astype(object), old)

@@ -120,7 +120,14 @@ class Grid:
 
     def positions(self, dim: str, members: Iterable[float | Spec]) -> Ints:
         """Where along `dim` each of `members` is; -1 if it is not."""
-        return np.array([self._positions[dim].get(_identity(m), -1) for m in members], int)
+        return np.array([self.position(dim, member) for member in members], int)
+
+    def position(self, dim: str, member: float | Spec) -> int:
+        return self._positions[dim].get(_identity(member), -1)
+
+    def positions_of(self, other: Self, dim: str) -> Ints:
+        """The `positions` of all that another grid has along `dim`."""
+        return np.array([self._positions[dim].get(key, -1) for key in other._positions[dim]], int)
 
     def union(self, other: Self) -> Self:
         """What both hold, under this grid's labels where they overlap."""

@@ -1,10 +1,23 @@
-"""What the theorem says of a study's points, under the dataset's names."""
+"""What the theories say of a study's points, under the dataset's names.
+
+A new theory is one entry of `THEORIES`. The store, `verify`, `plan` and the runner follow from it.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from lssvm_sweep.arrays import Floats
+from lssvm_sweep.arrays import Array, Floats, Variable
+from lssvm_sweep.data.model import Model
 from lssvm_sweep.data.traces import Traces
+from lssvm_sweep.kernels import Kernel
+from lssvm_sweep.learners.classifiers import Classifier
+from lssvm_sweep.study.grid import Grid
+from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.study import Study
+from lssvm_sweep.theory import refined
 from lssvm_sweep.theory.asymptotic import Theorem, theorem
 
 
@@ -14,8 +27,12 @@ def traces_of(study: Study) -> Traces:
 
 def point_statistics(study: Study, traces: Traces) -> dict[str, Floats]:
     """(point,): tau, and the slides' three measures of how far apart the classes are."""
+    return _measures_of(traces, np.array([point.c1 for point in study.points]))
+
+
+def _measures_of(traces: Traces, c1: Floats | float) -> dict[str, Floats]:
     return {
-        "tau": traces.tau(np.array([point.c1 for point in study.points])),
+        "tau": traces.tau(c1),
         "mean_distance": traces.mean_distance,
         "trace_gap": traces.trace_difference**2 / traces.p,
         "covariance_distance": traces.squared_difference / traces.p,
@@ -25,3 +42,127 @@ def point_statistics(study: Study, traces: Traces) -> dict[str, Floats]:
 def theorem_of(study: Study, traces: Traces) -> Theorem:
     n, n1 = np.array([(point.n, point.n1) for point in study.points]).T
     return theorem(traces, n, n1, list(study.kernels.values()), np.array(study.gammas))
+
+
+class Cells(NamedTuple):
+    """The cells to be predicted at a point: each kernel with each gamma, or classifiers."""
+
+    kernels: tuple[Kernel, ...] = ()
+    gammas: tuple[float, ...] = ()
+    classifiers: tuple[Classifier, ...] = ()
+
+    @classmethod
+    def of(cls, members: Mapping[str, tuple[Any, ...]]) -> Self:
+        """From the members along each dimension, by its name."""
+        return cls(*(members.get(dim, ()) for dim in ("kernel", "gamma", "classifier")))
+
+
+@dataclass(frozen=True, eq=False)
+class StoredTheory:
+    """A theory whose predictions every store holds. Workers compute them, a point at a time."""
+
+    name: str
+    """Its key in the attribute `theory_versions`."""
+    label: str
+    version: int
+    """Raise this with any correction. The next run on an older store then renews its values."""
+    dims: tuple[str, ...]
+    """The dimensions of its cells, with which each of its variables begins."""
+    values: dict[str, Variable]
+    reason: str | None
+    """The name of the variable that says why a cell has a NaN, if it can have one."""
+    predict: Callable[[Model, Point, Cells], dict[str, Array]]
+    """Returns each of its variables at one point."""
+    peak_bytes: Callable[[Model], int] = lambda model: 0
+    optional: frozenset[str] = frozenset()
+    """The values that may be NaN without a reason. Any other is then computed again by each run."""
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        why = Variable(self.dims, f"why {self.label} is NaN", str)
+        return self.values | ({self.reason: why} if self.reason else {})
+
+
+def _measures(model: Model, point: Point, cells: Cells) -> dict[str, Array]:
+    return _measures_of(model.traces, point.c1)
+
+
+def _theorem(model: Model, point: Point, cells: Cells) -> dict[str, Array]:
+    sizes = np.array([point.n]), np.array([point.n1])
+    found = theorem(Traces.stack([model.traces]), *sizes, cells.kernels, np.array(cells.gammas))
+    is_finite = np.isfinite(found.h_mean[0] + found.var[0]).all(axis=-1)
+    why = np.where(is_finite, "the variance is 0", "f or a derivative is not finite at tau")
+    return {
+        "theory_h_mean": found.h_mean[0],
+        "theory_var": found.var[0],
+        "theory_error": found.error[0],
+        "theory_reason": np.where(np.isnan(found.error[0]).any(axis=-1) | ~is_finite, why, ""),
+    }
+
+
+def _refined(model: Model, point: Point, cells: Cells) -> dict[str, Array]:
+    found = refined.refine(model, point.n, point.n1, cells.kernels, cells.gammas)
+    return {
+        "refined_h_mean": found.h_mean,
+        "refined_var": found.var,
+        "refined_skewness": found.skewness,
+        "refined_error": found.error,
+        "refined_reason": found.reason,
+    }
+
+
+_CELL = ("kernel", "gamma")
+_BY_CLASS = (*_CELL, "cls")
+
+MEASURES = StoredTheory(
+    name="measures",
+    label="the measures of the classes",
+    version=1,
+    dims=(),
+    values={
+        "tau": Variable((), "tau = 2 tr(c1 C1 + c2 C2) / p"),
+        "mean_distance": Variable((), "|mu2 - mu1|^2"),
+        "trace_gap": Variable((), "(tr(C2 - C1))^2 / p"),
+        "covariance_distance": Variable((), "tr((C2 - C1)^2) / p"),
+    },
+    reason=None,
+    predict=_measures,
+)
+THEORIES = [
+    MEASURES,
+    StoredTheory(
+        name="asymptotic",
+        label="the theorem",
+        version=1,
+        dims=_CELL,
+        values={
+            "theory_h_mean": Variable(_BY_CLASS, "the theorem's E_a - (c2 - c1)"),
+            "theory_var": Variable(_BY_CLASS, "the theorem's Var_a"),
+            "theory_error": Variable(_BY_CLASS, "the theorem's error at g = c2 - c1"),
+        },
+        reason="theory_reason",
+        predict=_theorem,
+    ),
+    StoredTheory(
+        name="refined",
+        label="the refined theory",
+        version=2,
+        dims=_CELL,
+        values={
+            "refined_h_mean": Variable(_BY_CLASS, "the refined theory's mean of h"),
+            "refined_var": Variable(_BY_CLASS, "the refined theory's variance of h"),
+            "refined_skewness": Variable(_BY_CLASS, "the refined theory's skewness of h"),
+            "refined_error": Variable(_BY_CLASS, "the refined theory's error at g = c2 - c1"),
+        },
+        reason="refined_reason",
+        predict=_refined,
+        peak_bytes=refined.peak_bytes,
+        optional=frozenset(["refined_skewness"]),
+    ),
+]
+"""In the order in which a run computes them, so the quick ones come first."""
+
+
+def theories(grid: Grid) -> list[StoredTheory]:
+    """Those that have cells on `grid`."""
+    return [theory for theory in THEORIES if all(grid.shape(theory.dims))]

@@ -1,0 +1,61 @@
+"""Whether a study, and this installation, would give the numbers that a store holds."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lssvm_sweep.data.fingerprint import OF_FORMAT_1, fingerprint
+from lssvm_sweep.data.streams import SAMPLER_VERSION
+from lssvm_sweep.errors import InputError
+from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.root import Root
+from lssvm_sweep.study.grid import Grid
+from lssvm_sweep.study.study import Study
+
+_CHECKSUM = re.compile("[0-9a-f]{64}")
+
+
+def joined(study: Study, location: Location, root: Root | None) -> tuple[Study, Grid]:
+    """The study under the store's labels, and the grid that holds both. Refuses a mismatch."""
+    if root is None or not root.arrays:
+        return study, study.grid
+    require_same_model(root.attributes, study, location)
+    whole = Grid.from_json(root.attributes["grid"]).union(study.grid)
+    return replace(study, grid=study.grid.within(whole)), whole
+
+
+def require_same_model(attributes: Mapping[str, Any], study: Study, store: object) -> None:
+    """Refuse a study whose draws or results would not be those of the store."""
+    if attributes["sampler_version"] != SAMPLER_VERSION:
+        raise InputError(f"{store} was drawn by another version of the sampler")
+    _require_same_streams(attributes, store)
+    stored, given = _by_key(attributes["model"]), _by_key(study.identity)
+    # A change from or to real data changes every other key too, so it comes first.
+    for key in sorted(stored | given, key=lambda key: key in stored and key in given):
+        if stored.get(key) != given.get(key):
+            was, now = (repr(side[key]) if key in side else "absent" for side in (stored, given))
+            change = f"{store} has {was}, and the study has {now}"
+            if _CHECKSUM.search(was) and _CHECKSUM.search(now):
+                change = f"the file's content differs from that with which {store} was made"
+            raise InputError(
+                f"{key}: {change}. Only title, trials, target_se and the values on the axes "
+                "may change; use another store"
+            )
+
+
+def _require_same_streams(attributes: Mapping[str, Any], store: object) -> None:
+    stored, ours = attributes.get("stream_fingerprint", OF_FORMAT_1), fingerprint()
+    if changed := [method for method in stored if ours.get(method) != stored[method]]:
+        used = "".join(f" {run['versions']['numpy']}" for run in attributes["runs"][:1])
+        raise InputError(
+            f"NumPy {np.__version__} draws other random numbers ({', '.join(changed)}) than "
+            f"{store} was made with; install the NumPy{used} that made it, or use another store"
+        )
+
+
+def _by_key(identity: Mapping[str, Any]) -> dict[str, Any]:
+    data = {f"data.{key}": value for key, value in identity.get("data", {}).items()}
+    return {key: value for key, value in identity.items() if key != "data"} | data

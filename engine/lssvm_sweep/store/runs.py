@@ -1,0 +1,55 @@
+"""The attributes that say how a store was made: its model, and a record of each run."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from lssvm_sweep.data.fingerprint import fingerprint
+from lssvm_sweep.data.streams import SAMPLER_VERSION
+from lssvm_sweep.store.root import FORMAT_VERSION
+from lssvm_sweep.study.predictions import THEORIES
+from lssvm_sweep.study.study import Study
+
+RunRecord = dict[str, Any]
+
+
+def first_attributes(study: Study) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "sampler_version": SAMPLER_VERSION,
+        "stream_fingerprint": fingerprint(),
+        "theory_versions": {theory.name: theory.version for theory in THEORIES},
+        "title": study.title,
+        "seed": study.settings.seed,
+        "precision": study.settings.precision,
+        "model": study.identity,
+        "checksums": dict(study.population.checksums),
+        "created": _now(),
+        "reorderings": 0,
+        "runs": [],
+    }
+
+
+def with_new_run(
+    runs: list[RunRecord], study: Study, versions: Mapping[str, str]
+) -> list[RunRecord]:
+    """An earlier run that still seems to be running was killed, since it has let go of the lock."""
+    record = {
+        "name": study.name,
+        "study": study.written,
+        "started": _now(),
+        "outcome": "running",
+        "cpu_seconds": 0.0,
+        "wall_seconds": 0.0,
+        "versions": dict(versions),
+    }
+    return [*(r | {"outcome": "killed"} if r["outcome"] == "running" else r for r in runs), record]
+
+
+def with_outcome(runs: list[RunRecord], outcome: str, cpu: float, wall: float) -> list[RunRecord]:
+    times = {"cpu_seconds": round(cpu, 3), "wall_seconds": round(wall, 3)}
+    return [*runs[:-1], runs[-1] | {"outcome": outcome} | times]
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
