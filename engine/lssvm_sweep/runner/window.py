@@ -162,11 +162,12 @@ class Window:
         flight.fetch.add_done_callback(lambda _: self._news.put(flight))
 
     def _land(self, flight: _Flight) -> None:
-        assert flight.fetch is not None
+        fetch = flight.fetch
+        assert fetch is not None
         with self._interrupts.deferred():
             self._recall(flight)
             try:
-                finished = flight.fetch.result()
+                finished = fetch.result()
             except concurrent.futures.CancelledError:
                 raise RunError("the scheduler was lost, or has cancelled the run") from None
             except Exception as error:
@@ -202,6 +203,7 @@ class Window:
     def _recall(self, flight: _Flight) -> Job:
         self._flights.remove(flight)
         self._fetched_bytes -= flight.job.result_bytes if flight.fetch else 0
+        flight.fetch = None  # Its callback refers to the flight, which would keep the result alive.
         flight.future.release()  # This also ends its fetch.
         return flight.job
 
