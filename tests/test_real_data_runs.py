@@ -115,3 +115,14 @@ def test_offsets_constant_features_and_duplicate_rows_give_the_right_h(
         h = dense_h(train, test, point.n1, gamma=2).reshape(2, -1)
         got = ds.h_mean.sel(trial=trial).values.ravel()
         np.testing.assert_allclose(got, h.mean(axis=1), atol=1e-8 * h.std(), rtol=0)
+
+
+def test_on_pure_noise_the_theorem_predicts_a_coin_toss(client, tmp_path):
+    """With the sample moments as they are it predicted an error of 28%."""
+    samples = np.random.default_rng(0).standard_normal((600, 512))
+    keys = own_data(tmp_path / "noise.npz", samples, trials=1).written
+    study = ls.Study.from_dict(keys | {"grid": keys["grid"] | {"n": 256}})
+    ds = ls.run(study, tmp_path / "s.zarr", client=client, quiet=True)
+    assert ls.error_rate(ds).theory.item() > 0.45
+    np.testing.assert_allclose(ls.surfaces(study).theory_error, ds.theory_error)
+    assert ds.mean_distance.values.item() == pytest.approx(2 * 512 / 300, rel=0.2)

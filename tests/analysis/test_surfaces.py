@@ -54,3 +54,60 @@ def test_surfaces_are_what_a_run_stores(tmp_path, client):
         assert found.Var.notnull().all()
         np.testing.assert_allclose(found.Var, ds[f"{prefix}_var"], rtol=1e-10)
         np.testing.assert_allclose(found.theory_h_mean, ds[f"{prefix}_h_mean"], rtol=1e-10)
+
+
+def test_the_svms_theory_is_stored_and_reaches_every_error_rate(tmp_path, client):
+    svms = [{"family": "svm", "C": [0.01, 1]}, {"family": "knn"}]
+    study = tiny(grid={"n": 20, "p": 40, "c1": 0.35, "classifier": svms})
+    ds, found = ls.run(study, tmp_path / "s.zarr", client=client, quiet=True), ls.surfaces(study)
+    np.testing.assert_allclose(ds.classifier_theory_error, found.classifier_theory_error)
+    assert [bool(why) for why in ds.classifier_theory_reason.values.flat] == [False, False, True]
+
+    expected = found.classifier_theory_error.values[0, 0, 0] @ [0.35, 0.65]
+    np.testing.assert_allclose(ls.error_rate(ds).theory.values.ravel(), expected)
+    paired = ls.difference(ds, {"classifier": "svm(C=0.01)"}, {"classifier": "svm(C=1)"})
+    assert paired.theory.item() == pytest.approx(expected[0] - expected[1])
+
+
+def svm_errors(*options):
+    svms = [{"family": "svm", **entry} for entry in options]
+    grid = {"n": 50, "p": 100, "c1": 0.4, "classifier": svms}
+    return ls.surfaces({"grid": grid, "class2": {"mean": [5]}}).classifier_theory_error.values[
+        0, 0, 0
+    ]
+
+
+@pytest.mark.parametrize(("more", "p"), [({}, 100), ({"reduce": {"method": "pca", "rank": 2}}, 2)])
+def test_the_linear_kernel_is_the_linear_svm_with_c_over_p(more, p):
+    errors = svm_errors({"C": 0.1, "kernel": {"family": "linear"}} | more, {"C": 0.1 / p} | more)
+    np.testing.assert_allclose(*errors, equal_nan=False)
+
+
+def test_what_the_svms_theory_does_not_cover_is_nan():
+    gaussian, pca = {"family": "gaussian", "sigma2": 1}, {"method": "pca", "rank": 1}
+    uncovered = (
+        {"kernel": {"family": "inner", "f": "exp(x)"}},
+        {"kernel": gaussian, "reduce": pca},
+        {"reduce": {"method": "random", "rank": 1}},
+    )
+    assert np.isnan(svm_errors(*uncovered)).all()
+    grid = {"n": 20, "c1": 0.5, "classifier": {"family": "svm"}}
+    real = ls.surfaces({"grid": grid, "n_test": 9, "data": {"source": "digits", "classes": [3, 8]}})
+    assert real.classifier_theory_error.isnull().all()
+    assert "Gaussian classes only" in real.classifier_theory_reason.item()
+
+
+def test_the_skewed_law_serves_every_threshold(tmp_path, client):
+    study = tiny(grid__n=40, grid__gamma=1, grid__kernel={"family": "gaussian", "sigma2": 0.25})
+    ds = ls.run(study, tmp_path / "s.zarr", client=client, quiet=True).load()
+
+    def predicted(ds, threshold):
+        return ls.error_rate(ds, threshold, theory="refined").theory
+
+    # At the offset the rate is the stored one; beside it, it comes from the stored moments.
+    stored, beside = predicted(ds, "offset").item(), ds.offset.item() + 1e-12
+    assert predicted(ds, beside).item() == pytest.approx(stored, rel=1e-6)
+    assert abs(predicted(ds.drop_vars("refined_skewness"), beside).item() - stored) > 1e-3
+    scan = ds.offset.item() + np.linspace(*ds.refined_h_mean.values.ravel(), 400)
+    least = predicted(ds, scan).min().item()
+    assert predicted(ds, "optimal").item() == pytest.approx(least, rel=1e-4)

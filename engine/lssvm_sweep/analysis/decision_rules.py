@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from lssvm_sweep.analysis.scores import kept_trials, share_above
-from lssvm_sweep.analysis.selections import check_choice, variable
+from lssvm_sweep.analysis.selections import check_choice, load, variable
 from lssvm_sweep.analysis.streaming import Variables
 from lssvm_sweep.analysis.theories import Theory, check_theory, law_of, prediction
 from lssvm_sweep.arrays import Floats
@@ -118,10 +118,14 @@ def trial_error(part: Variables) -> xr.Variable:
 
 
 def classifier_decision(ds: xr.Dataset, rule: Rule) -> Decision:
-    """No theory covers the other classifiers."""
+    """Only the SVM has a theory, and an older store gains that at its next run."""
     if "classifier_status" not in ds:
         raise InputError("this store has no classifiers; list some under grid.classifier")
-    return Decision(_both_classes(ds), rule.weight(ds), xr.Variable((), np.nan), None)
+    ds, name = _both_classes(ds), "classifier_theory_error"
+    weight, predicted = rule.weight(ds), xr.Variable((), np.nan)
+    if name in ds:
+        predicted = (load({name: variable(ds, name)})[name] * weight).sum("cls", skipna=False)
+    return Decision(ds, weight, predicted, None)
 
 
 def lssvm_decision(ds: xr.Dataset, rule: Rule, cut: xr.Variable) -> Decision:

@@ -5,11 +5,10 @@ import xarray as xr
 
 from lssvm_sweep.analysis.theories import CAVEAT, Theory, check_theory
 from lssvm_sweep.arrays import Array
-from lssvm_sweep.errors import InputError
+from lssvm_sweep.data.traces import Traces
 from lssvm_sweep.store.layout import Layout
 from lssvm_sweep.study import predictions
 from lssvm_sweep.study.study import Study, StudyLike, as_study
-from lssvm_sweep.theory.refined import refine
 
 _CELL = ("kernel", "gamma", "cls")
 _TERM = ("kernel", "cls")
@@ -22,51 +21,80 @@ _VARIABLES = {
     "V1": (_TERM, "the theorem's V1"),
     "V2": (_TERM, "the theorem's V2"),
     "V3": (_TERM, "the theorem's V3"),
-    "refined_reason": (("kernel", "gamma"), "why the refined theory is NaN"),
-} | {name: ((), variable.long_name) for name, variable in predictions.MEASURES.values.items()}
+}
+_STORED = {
+    name: (variable.dims, variable.long_name)
+    for theory in predictions.THEORIES
+    for name, variable in theory.variables.items()
+}
 
 
 def surfaces(study: StudyLike, theory: Theory = "asymptotic") -> xr.Dataset:
-    """The predicted mean, variance and error of every cell, with no simulation and no store.
+    """Predict every cell of a study, with no simulation and no store.
 
-    Returns `E`, `Var`, `theory_h_mean` and `theory_error`, each (point..., kernel, gamma, cls).
-    The theorem adds its terms `D`, `V1`, `V2` and `V3`; the refined theory, `refined_reason`.
+    Parameters
+    ----------
+    study
+        A Study, the path of a study file, a shipped study's name, or the keys of a study.
+    theory
+        The LS-SVM's theory: "asymptotic" (the theorem) or "refined".
+
+    Returns
+    -------
+    xarray.Dataset
+        For the LS-SVM, `E`, `Var`, `theory_h_mean` and `theory_error`, each (point..., kernel,
+        gamma, cls). The theorem adds its terms `D`, `V1`, `V2` and `V3`, and the refined theory
+        `refined_skewness` and `refined_reason`. For classifiers, `classifier_theory_error`
+        (point..., classifier, cls), and `classifier_theory_reason`, which says why one is NaN.
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> grid = {"n": 100, "p": 200, "c1": 0.5, "classifier": {"family": "svm", "C": 1}}
+    >>> predicted = ls.surfaces({"grid": grid, "class2": {"mean": [3]}})
+    >>> round(predicted["classifier_theory_error"].mean().item(), 2)
+    0.18
     """
     check_theory(theory)
     study = as_study(study)
-    if not study.kernels:
-        raise InputError("grid.kernel: the theory is of the LS-SVM, and this study has no kernel")
     traces = predictions.traces_of(study)
-    if theory == "refined":
-        values = _refined(study)
-    else:
-        found = predictions.theorem_of(study, traces)
-        values = {"Var": found.var, "theory_h_mean": found.h_mean, "theory_error": found.error}
-        values |= {"D": found.D, "V1": found.V1, "V2": found.V2, "V3": found.V3}
-    offset = np.array([point.offset for point in study.points])
-    values = {"E": values["theory_h_mean"] + offset[:, None, None, None], **values}
+    values = _lssvm(study, theory, traces) if study.kernels else {}
+    if study.classifiers:
+        cells = predictions.Cells(classifiers=tuple(study.classifiers.values()))
+        values |= _at_each_point(study, predictions.SVM, cells)
     values |= predictions.point_statistics(study, traces)
 
     axes, variables = study.grid.axes, {}
     for name, flat in values.items():
-        dims, long_name = _VARIABLES[name]
+        dims, long_name = _VARIABLES.get(name) or _STORED[name]
         shaped = flat.reshape(*study.grid.shape(axes), *flat.shape[1:])
         variables[name] = (*axes, *dims), shaped, {"long_name": long_name}
+    used = {dim for dims, *_ in variables.values() for dim in dims}
     coordinates = {
         name: (plan.dims, plan.values, {"long_name": plan.long_name})
         for name, plan in Layout(study.grid, 0, 0, study.settings.n_test).coordinates.items()
-        if {*plan.dims} <= {*axes, *_CELL}
+        if {*plan.dims} <= used
     }
     attrs = {"title": study.title, "theory": theory, "caveat": CAVEAT}
     return xr.Dataset(variables, coordinates, attrs).set_coords("tau")
 
 
-def _refined(study: Study) -> dict[str, Array]:
-    kernels, gammas = list(study.kernels.values()), np.array(study.gammas)
-    found = [refine(study.population.at(at), at.n, at.n1, kernels, gammas) for at in study.points]
-    return {
-        "Var": np.stack([point.var for point in found]),
-        "theory_h_mean": np.stack([point.h_mean for point in found]),
-        "theory_error": np.stack([point.error for point in found]),
-        "refined_reason": np.stack([point.reason for point in found]),
-    }
+def _lssvm(study: Study, theory: Theory, traces: Traces) -> dict[str, Array]:
+    if theory == "refined":
+        cells = predictions.Cells(tuple(study.kernels.values()), study.gammas)
+        values = _at_each_point(study, predictions.REFINED, cells)
+        values["Var"] = values.pop("refined_var")
+        values |= {f"theory_{name}": values.pop(f"refined_{name}") for name in ("h_mean", "error")}
+    else:
+        found = predictions.theorem_of(study, traces)
+        values = {"Var": found.var, "theory_h_mean": found.h_mean, "theory_error": found.error}
+        values |= {"D": found.D, "V1": found.V1, "V2": found.V2, "V3": found.V3}
+    offset = np.array([point.offset for point in study.points])
+    return {"E": values["theory_h_mean"] + offset[:, None, None, None], **values}
+
+
+def _at_each_point(
+    study: Study, theory: predictions.StoredTheory, cells: predictions.Cells
+) -> dict[str, Array]:
+    found = [theory.predict(study.population.at(point), point, cells) for point in study.points]
+    return {name: np.stack([point[name] for point in found]) for name in theory.variables}

@@ -10,15 +10,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from lssvm_sweep.arrays import Array, Floats, Variable
+from lssvm_sweep.data.empirical import Empirical
+from lssvm_sweep.data.gaussian import GaussianMixture
 from lssvm_sweep.data.model import Model
 from lssvm_sweep.data.traces import Traces
-from lssvm_sweep.kernels import Kernel
-from lssvm_sweep.learners.classifiers import Classifier
+from lssvm_sweep.kernels import Kernel, Linear
+from lssvm_sweep.learners.classifiers import Classifier, Svm
+from lssvm_sweep.learners.reductions import Pca
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.study import Study
-from lssvm_sweep.theory import refined
+from lssvm_sweep.theory import refined, svm
 from lssvm_sweep.theory.asymptotic import Theorem, theorem
+from lssvm_sweep.theory.unbiased import unbiased_traces
 
 
 def traces_of(study: Study) -> Traces:
@@ -39,7 +43,13 @@ def _measures_of(traces: Traces, c1: Floats | float) -> dict[str, Floats]:
     }
 
 
+def _population_traces(model: Model, point: Point) -> Traces:
+    return unbiased_traces(model, point.c1) if isinstance(model, Empirical) else model.traces
+
+
 def theorem_of(study: Study, traces: Traces) -> Theorem:
+    if study.settings.data:
+        traces = Traces.stack([_population_traces(study.population.at(x), x) for x in study.points])
     n, n1 = np.array([(point.n, point.n1) for point in study.points]).T
     return theorem(traces, n, n1, list(study.kernels.values()), np.array(study.gammas))
 
@@ -89,7 +99,8 @@ def _measures(model: Model, point: Point, cells: Cells) -> dict[str, Array]:
 
 def _theorem(model: Model, point: Point, cells: Cells) -> dict[str, Array]:
     sizes = np.array([point.n]), np.array([point.n1])
-    found = theorem(Traces.stack([model.traces]), *sizes, cells.kernels, np.array(cells.gammas))
+    traces = Traces.stack([_population_traces(model, point)])
+    found = theorem(traces, *sizes, cells.kernels, np.array(cells.gammas))
     is_finite = np.isfinite(found.h_mean[0] + found.var[0]).all(axis=-1)
     why = np.where(is_finite, "the variance is 0", "f or a derivative is not finite at tau")
     return {
@@ -111,6 +122,30 @@ def _refined(model: Model, point: Point, cells: Cells) -> dict[str, Array]:
     }
 
 
+def _svm(model: Model, point: Point, cells: Cells) -> dict[str, Array]:
+    error = np.full((len(cells.classifiers), 2), np.nan)
+    reason = np.full(len(error), svm.reasons.NOT_GAUSSIAN, object)
+    if isinstance(model, GaussianMixture):
+        theory = svm.SvmTheory(model, np.array([point.n1, point.n - point.n1], float))
+        for i, classifier in enumerate(cells.classifiers):
+            try:
+                error[i], reason[i] = _svm_decisions(theory, classifier).error, ""
+            except svm.NoPredictionError as refusal:
+                reason[i] = str(refusal)
+    return {"classifier_theory_error": error, "classifier_theory_reason": reason}
+
+
+def _svm_decisions(theory: svm.SvmTheory, classifier: Classifier) -> svm.Decisions:
+    match classifier:
+        case Svm(C=C, kernel=None | Linear() as kernel, reduce=None):
+            return theory.linear(C / theory.model.p if kernel else C)
+        case Svm(C=C, kernel=None | Linear() as kernel, reduce=Pca(rank=rank, centre=centre)):
+            return theory.behind_pca(C / rank if kernel else C, rank, centre)
+        case Svm(C=C, kernel=Kernel(geometry="distance") as curved, reduce=None):
+            return theory.with_kernel(C, curved)
+    raise svm.NoPredictionError(svm.reasons.NOT_AN_SVM)
+
+
 _CELL = ("kernel", "gamma")
 _BY_CLASS = (*_CELL, "cls")
 
@@ -128,12 +163,40 @@ MEASURES = StoredTheory(
     reason=None,
     predict=_measures,
 )
+REFINED = StoredTheory(
+    name="refined",
+    label="the refined theory",
+    version=2,
+    dims=_CELL,
+    values={
+        "refined_h_mean": Variable(_BY_CLASS, "the refined theory's mean of h"),
+        "refined_var": Variable(_BY_CLASS, "the refined theory's variance of h"),
+        "refined_skewness": Variable(_BY_CLASS, "the refined theory's skewness of h"),
+        "refined_error": Variable(_BY_CLASS, "the refined theory's error at g = c2 - c1"),
+    },
+    reason="refined_reason",
+    predict=_refined,
+    peak_bytes=refined.peak_bytes,
+    optional=frozenset(["refined_skewness"]),
+)
+SVM = StoredTheory(
+    name="svm",
+    label="the SVM's theory",
+    version=1,
+    dims=("classifier",),
+    values={
+        "classifier_theory_error": Variable(("classifier", "cls"), "the SVM's error in theory")
+    },
+    reason="classifier_theory_reason",
+    predict=_svm,
+    peak_bytes=lambda model: refined.peak_bytes(model) if isinstance(model, GaussianMixture) else 0,
+)
 THEORIES = [
     MEASURES,
     StoredTheory(
         name="asymptotic",
         label="the theorem",
-        version=1,
+        version=2,
         dims=_CELL,
         values={
             "theory_h_mean": Variable(_BY_CLASS, "the theorem's E_a - (c2 - c1)"),
@@ -143,22 +206,8 @@ THEORIES = [
         reason="theory_reason",
         predict=_theorem,
     ),
-    StoredTheory(
-        name="refined",
-        label="the refined theory",
-        version=2,
-        dims=_CELL,
-        values={
-            "refined_h_mean": Variable(_BY_CLASS, "the refined theory's mean of h"),
-            "refined_var": Variable(_BY_CLASS, "the refined theory's variance of h"),
-            "refined_skewness": Variable(_BY_CLASS, "the refined theory's skewness of h"),
-            "refined_error": Variable(_BY_CLASS, "the refined theory's error at g = c2 - c1"),
-        },
-        reason="refined_reason",
-        predict=_refined,
-        peak_bytes=refined.peak_bytes,
-        optional=frozenset(["refined_skewness"]),
-    ),
+    REFINED,
+    SVM,
 ]
 """In the order in which a run computes them, so the quick ones come first."""
 

@@ -1,6 +1,6 @@
 """Why a classifier has no prediction, in the words that the dataset and the report show."""
 
-NOT_AN_SVM = "only svm has a theory: linear, with a kernel, or linear behind pca"
+NOT_AN_SVM = "only svm has a theory: linear, with a kernel of distances, or linear behind pca"
 NOT_GAUSSIAN = "the SVM's theory covers Gaussian classes only"
 HARD_MARGIN = "the SVM's theory needs a finite C; a large one gives the hard margin"
 UNSOLVED = "the SVM's equations have no solution that floating point can follow"
