@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lssvm_sweep import plot
+    from lssvm_sweep.analysis.best_settings import best
     from lssvm_sweep.analysis.comparison import compare
     from lssvm_sweep.analysis.convergence import convergence
     from lssvm_sweep.analysis.error_rates import difference, error_rate
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from lssvm_sweep.errors import InputError, RunError
     from lssvm_sweep.launch import run
     from lssvm_sweep.learners.estimators import LSSVM, SVDM
+    from lssvm_sweep.report.paper_tables import table
     from lssvm_sweep.study.study import Study
 
 __all__ = [
@@ -26,6 +28,7 @@ __all__ = [
     "InputError",
     "RunError",
     "Study",
+    "best",
     "compare",
     "convergence",
     "difference",
@@ -35,6 +38,7 @@ __all__ = [
     "replay",
     "run",
     "surfaces",
+    "table",
 ]
 
 _HOMES = {
@@ -43,6 +47,7 @@ _HOMES = {
     "InputError": "errors",
     "RunError": "errors",
     "Study": "study.study",
+    "best": "analysis.best_settings",
     "compare": "analysis.comparison",
     "convergence": "analysis.convergence",
     "difference": "analysis.error_rates",
@@ -51,6 +56,7 @@ _HOMES = {
     "replay": "analysis.replay",
     "run": "launch",
     "surfaces": "analysis.surfaces",
+    "table": "report.paper_tables",
 }
 
 

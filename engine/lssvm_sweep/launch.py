@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import xarray as xr
@@ -13,6 +14,7 @@ from lssvm_sweep.runner.clusters import ClusterOptions
 from lssvm_sweep.runner.sweep import sweep
 from lssvm_sweep.store.dataset import open_dataset
 from lssvm_sweep.store.location import Location
+from lssvm_sweep.study.real_data import RealData
 from lssvm_sweep.study.study import Study, StudyLike, as_study
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ def run(
     study = as_study(study)
     location = store_of(study, out)
     with progress.showing(quiet) as listen:
+        say_what_was_read(study, listen)
         totals = sweep(study, location, ClusterOptions(client=client, workers=workers), listen)
     if totals.failures:
         warnings.warn(failure_notice(totals, location), stacklevel=2)
@@ -46,6 +49,13 @@ def run(
     if twins := twins_notice(ds):
         warnings.warn(twins, stacklevel=2)
     return ds
+
+
+def say_what_was_read(study: Study, say: Callable[[str], None]) -> None:
+    """For real data: p, the samples of each class, and the labels and columns left out."""
+    if isinstance(study.population, RealData):
+        for caption, text in study.population.summary.items():
+            say(f"{caption:16} {text}")
 
 
 def store_of(study: Study, out: str | os.PathLike[str] | None) -> Location:

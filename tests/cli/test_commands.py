@@ -26,6 +26,16 @@ def cli(monkeypatch, capsys, tmp_path):
     return call
 
 
+def test_plan_and_run_say_what_was_read(cli, client):
+    changes = ["--set", "trials=1", "--set", "grid.n=16", "--set", "data.drop=1"]
+    out = cli("plan", "digits", *changes)[1]
+    err = cli("run", "digits", *changes, "--scheduler", client.scheduler.address)[2]
+    for said in (out, err):
+        assert "p = 63; samples: 183 of '3' and 174 of '8'" in said
+        assert "labels left out  177 of '2', 178 of '0'" in said
+        assert "columns left out column 1 (pixel_0_0)" in said
+
+
 def test_a_whole_visit(cli, tmp_path, client):
     kernels = [GOOD, {"family": "custom", "f": "log(-x)"}]
     classifier = {"family": "mlp", "max_iter": 1, "hidden_layer_sizes": [[2]]}
@@ -50,6 +60,15 @@ def test_a_whole_visit(cli, tmp_path, client):
     assert len(rows) == 4 * (1 + 2 * 3) + 2
     assert {row["kernel"] for row in rows} == {"'=1+[b]1", ""}
     assert float(rows[3]["simulated"]) == cell.simulated
+
+    picks = ["--sel", "n=20", "--sel", "gamma=[10]", "--sel", "sigma2=2/2"]
+    code, out, _ = cli("compare", "mine.zarr", *picks, "--latex", "t.tex")
+    assert (code, "at n = 20" in out, "custom" in out) == (0, True, False)
+    picked = ls.table(ls.error_rate(ds.sel(n=[20], gamma=[10]).isel(kernel=[0])))
+    assert (tmp_path / "t.tex").read_text().startswith(picked)
+    for command in ("compare", "report"):
+        code, _, err = cli(command, "mine.zarr", "--sel", "n=21")
+        assert (code, "--sel n=21: there is no n = 21; choose from" in err) == (2, True)
 
     assert cli("verify", "mine.zarr")[0] == 0
     shutil.rmtree(tmp_path / "mine.zarr/h_mean/c/0")

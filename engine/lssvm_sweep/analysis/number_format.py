@@ -35,5 +35,20 @@ class NumberFormat:
         return f"{self.number(value, f'{sign}.{decimals}f')} {self.plus_minus} {error}{unit}"
 
 
+def supported_digits(value: float, se: float) -> tuple[str, str, int] | None:
+    """The value and its standard error, rounded alike, and the power of ten that they share.
+
+    The error keeps one digit, or two if the first is 1 or 2. None if there is no spread.
+    """
+    if not (math.isfinite(value) and _ROUNDING * abs(value) < se < math.inf):
+        return None
+    last = math.floor(math.log10(se / 2.95))
+    first = math.floor(math.log10(max(abs(value), se)))
+    exponent = 0 if first >= -4 and last <= 0 else first
+    rounded = (round(x, -last) / 10.0**exponent + 0.0 for x in (value, se))
+    value_text, se_text = (f"{x:.{exponent - last}f}" for x in rounded)
+    return value_text, se_text, exponent
+
+
 PLAIN = NumberFormat(missing="n/a", minus="-", plus_minus="+-")
 TYPESET = NumberFormat(missing="\N{EN DASH}", minus="\N{MINUS SIGN}", plus_minus="±")

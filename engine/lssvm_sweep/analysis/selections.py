@@ -12,6 +12,7 @@ import xarray as xr
 
 from lssvm_sweep.arrays import Array, Bools, Ints
 from lssvm_sweep.errors import InputError, suggestion
+from lssvm_sweep.specs import number
 from lssvm_sweep.store.dataset import require_current
 
 T = TypeVar("T")
@@ -147,6 +148,24 @@ def pick(ds: xr.Dataset, labels: Mapping[str, Any]) -> tuple[xr.Dataset, bool]:
     if is_classifier and {"kernel", "gamma"} & {*matches, *labels}:
         raise InputError("name a classifier, or the LS-SVM's kernel and gamma, not both")
     return ds.isel({dim: match.argmax() for dim, match in matches.items()}), is_classifier
+
+
+def narrowed(ds: xr.Dataset, name: str, wanted: object) -> xr.Dataset:
+    """`ds` with the `wanted` value, or list of values, of an axis or option. No dimension goes."""
+    usable = [
+        str(name) for name, x in ds.coords.items() if x.ndim == 1 and x.dims[0] not in _SUMMED_OVER
+    ]
+    if name not in usable:
+        raise InputError(f"{name!r} is no axis or option here; {suggestion(name, usable)}")
+    values = load(ds[name]).values
+    kept = np.zeros(len(values), bool)
+    for value in wanted if isinstance(wanted, list) and wanted else [wanted]:
+        match = _equal(values, number(value) if values.dtype.kind in "iuf" else str(value))
+        if not match.any():
+            known = values[(values == values) & (values != "")]
+            raise InputError(f"there is no {name} = {value!r}; choose from {_listed(known)}")
+        kept |= match
+    return ds.isel({ds[name].dims[0]: np.flatnonzero(kept)})
 
 
 def _equal(values: Array, value: object) -> Bools:

@@ -11,10 +11,12 @@ from typer import Argument, Option
 
 import lssvm_sweep
 from lssvm_sweep import terminal, units
-from lssvm_sweep.errors import InputError, RunError, suggestion
+from lssvm_sweep.errors import InputError, RunError, located, suggestion
 from lssvm_sweep.study import document
 
 if TYPE_CHECKING:
+    import xarray as xr
+
     from lssvm_sweep.study.study import Study
 
 app = typer.Typer(
@@ -47,6 +49,15 @@ SetOption = Annotated[
         "--set",
         metavar="KEY=VALUE",
         help="Replace a key of the study, as in trials=20 or 'grid.n=[64,128]'. KEY= removes it. "
+        "May be repeated.",
+    ),
+]
+SelOption = Annotated[
+    list[str] | None,
+    Option(
+        "--sel",
+        metavar="KEY=VALUE",
+        help="Keep only these values of an axis or option, as in n=256 or 'sigma2=[1,4]'. "
         "May be repeated.",
     ),
 ]
@@ -103,6 +114,7 @@ def run(
     place = ClusterOptions(scheduler=scheduler, batch_system=cluster, workers=workers)
     try:
         with progress.showing(quiet) as listen:
+            launch.say_what_was_read(loaded, listen)
             totals = sweep(loaded, location, place, listen)
     except KeyboardInterrupt:
         terminal.note("Interrupted. What was finished is kept; run the same command to resume.")
@@ -159,16 +171,24 @@ def compare(
     csv: Annotated[
         Path | None, Option(metavar="FILE", help="Also write every number to this file.")
     ] = None,
+    latex: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the error rates as a LaTeX table.")
+    ] = None,
+    selections: SelOption = None,
 ) -> None:
     """Print the simulation beside the theory."""
     from lssvm_sweep.cli import results
-    from lssvm_sweep.store.dataset import open_dataset, reading
+    from lssvm_sweep.store.dataset import reading
 
     with reading(store):
-        comparison = results.Comparison.of(open_dataset(store), theory.value)
+        comparison = results.Comparison.of(_selected(store, selections), theory.value)
     if csv:  # First, in case the tables go to a pager that is closed early.
         with _created(csv) as file:
             comparison.write_csv(file)
+    if latex:
+        tables = comparison.as_latex()
+        with _created(latex) as file:
+            file.write(tables)
     comparison.print()
 
 
@@ -179,13 +199,14 @@ def report(
         Path | None, Option(metavar="FILE.html", help="[default: <store name>.html]")
     ] = None,
     theory: TheoryOption = TheoryName.asymptotic,
+    selections: SelOption = None,
 ) -> None:
     """Write one HTML file with the verdict, plots and tables."""
     from lssvm_sweep.report import render
-    from lssvm_sweep.store.dataset import open_dataset, reading
+    from lssvm_sweep.store.dataset import reading
 
     with reading(store):
-        page = render(open_dataset(store), theory=theory.value)
+        page = render(_selected(store, selections), theory=theory.value)
     with _created(out or Path(f"{Path(store).resolve().name.removesuffix('.zarr')}.html")) as file:
         file.write(page)
 
@@ -220,6 +241,19 @@ def _load(study: str, changes: list[str] | None) -> "Study":
     from lssvm_sweep.study.study import Study
 
     return Study.load(study, dict(map(document.parse_override, changes or [])))
+
+
+def _selected(store: str, selections: list[str] | None) -> "xr.Dataset":
+    from lssvm_sweep.analysis.selections import narrowed
+    from lssvm_sweep.store.dataset import open_dataset
+
+    ds = open_dataset(store)
+    for text in selections or []:
+        with located(f"--sel {text}"):
+            if not all(text.partition("=")):
+                raise InputError("expected KEY=VALUE, such as n=256")
+            ds = narrowed(ds, *document.parse_override(text))
+    return ds
 
 
 @contextmanager

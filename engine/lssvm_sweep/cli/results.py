@@ -81,6 +81,12 @@ class Comparison:
             _print_paragraph(CAVEAT)
         _print_paragraph(self.twins)
 
+    def as_latex(self) -> str:
+        """The total error rates: one table for the LS-SVM, and one for the classifiers."""
+        from lssvm_sweep.report.paper_tables import table  # It loads matplotlib.
+
+        return "\n".join(f"{table(total)}\n" for total in self.totals if total["trials"].any())
+
     def write_csv(self, file: TextIO) -> None:
         """One row for each cell, class and quantity; `total_error` has no class."""
         parts = [total.expand_dims(quantity=["total_error"], axis=-1) for total in self.totals]

@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -41,11 +41,30 @@ _SYMBOLS = {
     "f0": _Symbol("kernel value", "f(τ)", r"$f(\tau)$"),
     "f1": _Symbol("kernel slope", "f'(τ)", r"$f\,'(\tau)$"),
     "f2": _Symbol("kernel curvature", "f''(τ)", r"$f\,''(\tau)$"),
+    "f": _Symbol("kernel", "f(x)", "$f(x)$"),
     "cls": _Symbol("", "class", "class"),
     "snr_db": _Symbol("", "SNR (dB)", "SNR (dB)"),
     "classifier_C": _Symbol("cost of slack", "C", "$C$"),
     "classifier_lam": _Symbol("weight", "λ", r"$\lambda$"),
 }
+
+
+_FAMILIES = {
+    "gaussian": "Gaussian",
+    "laplace": "Laplace",
+    "inner": "inner product",
+    "svm": "SVM",
+    "ball_svm": "ball SVM",
+    "svdm": "SVDM",
+    "naive_bayes": "naive Bayes",
+    "knn": "k-NN",
+    "mlp": "MLP",
+    "pca": "PCA",
+    "ica": "ICA",
+    "random": "random projection",
+    "factor": "factor analysis",
+}
+"""Those that a paper does not write as a label does."""
 
 
 def symbol(name: str) -> str:
@@ -61,6 +80,45 @@ def value_text(value: Level) -> str:
     if float(value).is_integer() and abs(value) < 1e6:
         return str(int(value))
     return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.6g}")
+
+
+def tex_symbol(name: str, escape: Callable[[str], str]) -> str:
+    """An axis or option, in TeX. `escape` writes the names that have no symbol."""
+    return _SYMBOLS[name].tex if name in _SYMBOLS else escape(symbol(name))
+
+
+def learner_phrases(
+    label: str, symbol_of: Callable[[str], str], escape: Callable[[str], str]
+) -> list[str]:
+    """The label `svm(C=1)` as `SVM` and `C = 1`. A name that a user gave is only escaped."""
+    match = re.fullmatch(r"([a-z_]+)(?:\((\w+=.*)?\))?", label)
+    if not match:
+        return [escape(label)]
+    phrases = [escape(_FAMILIES.get(match[1], match[1]))]
+    for option in _options(match[2] or ""):
+        name, _, value = option.partition("=")
+        if name == "reduce":
+            method, *options = learner_phrases(value, symbol_of, escape)
+            phrases += [f"after {method}", *options]
+        else:
+            name = name if name in _SYMBOLS else f"classifier_{name}"
+            phrases.append(f"{symbol_of(name)} = {escape(value)}")
+    return phrases
+
+
+def learner_text(label: str, symbol_of: Callable[[str], str], escape: Callable[[str], str]) -> str:
+    return ", ".join(learner_phrases(label, symbol_of, escape))
+
+
+def _options(text: str) -> list[str]:
+    """Split at the commas that are outside all brackets."""
+    options: list[str] = []
+    for part in filter(None, text.split(",")):
+        if options and sum(map(options[-1].count, "([")) > sum(map(options[-1].count, ")]")):
+            options[-1] += f",{part}"
+        else:
+            options.append(part)
+    return options
 
 
 def described(where: Mapping[str, Level]) -> str:
@@ -113,7 +171,7 @@ def printed_width(text: str) -> int:
 
 
 def _tex(name: str) -> str:
-    return _SYMBOLS[name].tex if name in _SYMBOLS else literal(symbol(name))
+    return tex_symbol(name, literal)
 
 
 def _filled(phrases: Iterable[str], width: int) -> str:

@@ -7,6 +7,7 @@ from typing import Self
 
 import xarray as xr
 
+from lssvm_sweep.analysis.best_settings import best
 from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.convergence import check_sizes, convergence_of
 from lssvm_sweep.analysis.error_rates import unconverged_fits
@@ -67,6 +68,13 @@ class Findings:
             return None
         fits = convergence_of(self.gaps[self.theory], self.ds)
         return fits if fits["limit"].notnull().any() else None
+
+    @cached_property
+    def best(self) -> xr.Dataset | None:
+        """`best` over the kernels and gammas, if there are several and any has a result."""
+        if _count(self.ds, "kernel", "gamma") == 1 or "kernel" not in self.errors:
+            return None
+        return best(self.ds) if self.errors["kernel"]["trials"].any() else None
 
     @cached_property
     def unconverged(self) -> xr.DataArray:

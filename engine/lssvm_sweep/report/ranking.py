@@ -1,9 +1,11 @@
-"""Which learner errs least, where a study has classifiers."""
+"""Which learner errs least, and which kernel and gamma."""
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
+import xarray as xr
 
 from lssvm_sweep import units
 from lssvm_sweep.analysis.error_rates import difference
@@ -43,8 +45,8 @@ def ranking(found: Findings) -> Iterator[str]:
         share = f"{wins:,} of {len(measured):,} points of the grid"
         yield f"{_name(learners[best])} has the least error at {share}."
         if others:
-            listed = "; ".join(f"{_name(learners[i])} at {count:,}" for i, count in others)
-            yield f"Then come {listed}. A lead may be within the noise: ls.difference tests one."
+            then = "; ".join(f"{_name(learners[i])} at {count:,}" for i, count in others)
+            yield f"Then come {then}. A lead may be within the noise: ls.difference tests one."
         return
 
     (point,), (ranked,) = measured, order
@@ -64,6 +66,54 @@ def ranking(found: Findings) -> Iterator[str]:
         f"{_name(learners[rest[-1]])}, at {TYPESET.number(100 * means[point, rest[-1]])}%. "
         "The best was picked on these same test points, which flatters it."
     )
+
+
+def best_setting(found: Findings) -> Iterator[str]:
+    """The LS-SVM's kernel and gamma with the least error, and those that tie with it."""
+    if (best := found.best) is None:
+        return
+    dims = [dim for dim in ("kernel", "gamma") if dim in best.dims]
+    names = np.array(setting_names(best))
+    measured = (is_original(best["trials"], found.ds) & (best["trials"] > 0)).values.ravel()
+    tied = best["tied"].values.reshape(-1, len(names))[measured]
+    places = [best.indexes[d].get_indexer(best[f"best_{d}"].values.ravel()[measured]) for d in dims]
+    winners = np.ravel_multi_index(places, [best.sizes[dim] for dim in dims])
+    winner, wins = Counter(winners.tolist()).most_common(1)[0]
+    if len(tied) == 1:
+        error, se = (
+            100 * best[name].values.ravel()[measured].item() for name in ("simulated", "se")
+        )
+        where, always = f"at {TYPESET.estimate(error, se, unit='%')}", ""
+    else:
+        where = (
+            f"at {wins:,} of {len(tied):,} points of the grid, "
+            f"and ties with the best at {tied[:, winner].sum() - wins:,} more"
+        )
+        always = " at every point"
+    ties = np.setdiff1d(np.flatnonzero(tied.all(axis=0)), winner)
+    yield (
+        f"The LS-SVM has its least error with {names[winner]}, {where}. "
+        + (
+            f"By a paired test, these tie with the best{always}: {listed(names[ties].tolist())}."
+            if len(ties)
+            else f"By a paired test, no other setting ties with the best{always}."
+        )
+    )
+
+
+def setting_names(best: xr.Dataset) -> list[str]:
+    """Of the kernels and gammas of `best`, in the order of its flattened `tied`."""
+    axes = [
+        [(dim, x) for x in best[dim].values.tolist()]
+        for dim in ("kernel", "gamma")
+        if dim in best.dims
+    ]
+    return [clipped(described(dict(setting))) for setting in product(*axes)]
+
+
+def listed(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return "; ".join(names[:_MOST_NAMED]) + (f"; and {more:,} more" if more > 0 else "")
 
 
 def _name(learner: Where) -> str:

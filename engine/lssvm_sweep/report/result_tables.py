@@ -1,15 +1,18 @@
 """The report's tables of results."""
 
 import math
+from itertools import compress
 
+import numpy as np
 import xarray as xr
 
 from lssvm_sweep.analysis.convergence import limit_uncertainty
 from lssvm_sweep.analysis.number_format import TYPESET
 from lssvm_sweep.analysis.theories import QUANTITIES
-from lssvm_sweep.plot.notation import THEORY_NAMES
+from lssvm_sweep.plot.notation import THEORY_NAMES, described
 from lssvm_sweep.report.findings import Findings
-from lssvm_sweep.report.text_tables import Columns, TableRow, TextTable, tabulate
+from lssvm_sweep.report.ranking import listed, setting_names
+from lssvm_sweep.report.text_tables import Columns, TableRow, TextTable, clipped, tabulate
 
 QUANTITY_NAMES = dict(zip(QUANTITIES, ("mean", "variance", "error"), strict=True))
 
@@ -23,7 +26,14 @@ _TOTAL = "In per cent, with classes weighted by their shares, ± one standard er
 
 
 def tables(found: Findings) -> list[TextTable]:
-    made = [_limits(found), _lssvm(found), _classifiers(found), _gaps(found), _statistics(found)]
+    made = [
+        _limits(found),
+        _best(found),
+        _lssvm(found),
+        _classifiers(found),
+        _gaps(found),
+        _statistics(found),
+    ]
     return [table for table in made if table is not None]
 
 
@@ -33,6 +43,30 @@ def _error(row: TableRow) -> str:
 
 def _trials(row: TableRow) -> str:
     return f"{row['trials']:,}"
+
+
+def _best(found: Findings) -> TextTable | None:
+    if (best := found.best) is None or best["trials"].size == 1:
+        return None
+    names, trials = setting_names(best), best["trials"]
+    tied = best["tied"].values.reshape(-1, len(names))
+
+    def winner(row: TableRow) -> str:
+        dims = (dim for dim in ("kernel", "gamma") if dim in best.dims)
+        return clipped(described({dim: row[f"best_{dim}"] for dim in dims}))
+
+    def ties(row: TableRow) -> str:
+        return listed([x for x in compress(names, tied[row["_point"]]) if x != winner(row)])
+
+    return tabulate(
+        "The best kernel and gamma",
+        f"{_TOTAL} A tie is a setting that a paired test at 5% cannot tell from the best.",
+        best.drop_dims(["kernel", "gamma"], errors="ignore").assign(
+            _point=trials.copy(data=np.arange(trials.size).reshape(trials.shape))
+        ),
+        trials > 0,
+        {"least error": _error, "with": winner, "ties": ties},
+    )
 
 
 def _lssvm(found: Findings) -> TextTable | None:

@@ -16,7 +16,7 @@ from lssvm_sweep.analysis.twins import twins_notice
 from lssvm_sweep.plot.notation import THEORY_NAMES, symbol
 from lssvm_sweep.report.failures import Reason
 from lssvm_sweep.report.findings import Findings
-from lssvm_sweep.report.ranking import ranking
+from lssvm_sweep.report.ranking import best_setting, ranking
 from lssvm_sweep.report.regime import Violation
 from lssvm_sweep.report.result_tables import QUANTITY_NAMES
 from lssvm_sweep.report.text_tables import extent
@@ -32,7 +32,8 @@ def verdict(found: Findings) -> list[str]:
         return ["No trial has finished, so there is no verdict yet."]
     of_theory = list(_of_theory(found))
     of_learners = list(ranking(found))
-    return of_theory + of_learners if found.limits is not None else of_learners + of_theory
+    first = of_theory + of_learners if found.limits is not None else of_learners + of_theory
+    return [*first, *best_setting(found)]
 
 
 def _of_theory(found: Findings) -> Iterator[str]:
