@@ -2,10 +2,15 @@ import shutil
 
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 
 import lssvm_sweep as ls
+from lssvm_sweep.cli import overviews
+from lssvm_sweep.report import render
+from lssvm_sweep.runner.plan import plan
 from lssvm_sweep.store import layout
+from lssvm_sweep.store.dataset import open_dataset
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.reader import reading
 from lssvm_sweep.store.verify import repair, verify
@@ -84,6 +89,37 @@ def test_growth_on_a_damaged_store_points_to_verify(store, client):
     flip_a_bit(first_chunk(store, "h_mean"))
     with pytest.raises(ls.InputError, match=r"h_mean/c.* cannot be decoded.*--repair"):
         run(tiny(grid__n=16), store, client)
+
+
+@pytest.mark.parametrize("name", ["h_mean", "status", "gamma", "theory_var"])
+def test_whatever_needs_a_missing_chunk_names_it(store, client, name):
+    first_chunk(store, name).unlink()
+    for use in (
+        lambda: run(STUDY, store, client),
+        lambda: plan(STUDY, Location(store)),
+        lambda: overviews.print_status(str(store)),
+        lambda: ls.compare(xr.open_zarr(store)),
+        lambda: ls.compare(load(store)),
+        lambda: render(open_dataset(store), "asymptotic"),
+        lambda: ls.plot.histogram(open_dataset(store).isel(n=0, kernel=0, gamma=0)),
+    ):
+        with pytest.raises(ls.InputError, match=rf"damaged \({name}/c.* is missing.*--repair"):
+            use()
+
+
+def test_what_needs_no_missing_chunk_still_works(original, store):
+    first_chunk(store, "scores").unlink()
+    ds, whole = xr.open_zarr(store), xr.open_zarr(original)
+    assert_identical(ls.compare(ds), ls.compare(whole))
+    assert_identical(ls.moments(ds.sel(n=20)), ls.moments(whole.sel(n=20)))
+    with pytest.raises(ls.InputError, match=r"scores/c.* is missing"):
+        ls.moments(ds.sel(n=12))
+
+
+def test_analysis_names_a_chunk_that_fails_its_checksum(store):
+    flip_a_bit(first_chunk(store, "error"))
+    with pytest.raises(ls.InputError, match=r"is damaged .*--repair"):
+        ls.error_rate(xr.open_zarr(store))
 
 
 def test_an_error_from_a_folder_named_codecs_is_not_damage():

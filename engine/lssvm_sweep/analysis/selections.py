@@ -13,7 +13,8 @@ import xarray as xr
 from lssvm_sweep.arrays import Array, Bools, Ints
 from lssvm_sweep.errors import InputError, suggestion
 from lssvm_sweep.specs import number
-from lssvm_sweep.store.dataset import require_current
+from lssvm_sweep.store.dataset import require_current, with_losses_marked
+from lssvm_sweep.store.reader import reading
 
 T = TypeVar("T")
 
@@ -47,7 +48,8 @@ def load(lazy: T) -> T:
 
     Threads of this process do the reading: the workers of a default Client may not see the store.
     """
-    return dask.base.compute(lazy, scheduler=dask.threaded.get)[0]
+    with reading():
+        return dask.base.compute(lazy, scheduler=dask.threaded.get)[0]
 
 
 def prepared(ds: xr.Dataset) -> xr.Dataset:
@@ -58,6 +60,7 @@ def prepared(ds: xr.Dataset) -> xr.Dataset:
             "use what `run` returns, or xarray.open_zarr(path)"
         )
     require_current(ds)
+    ds = with_losses_marked(ds)
     ds = ds.assign_coords(load(ds.coords.to_dataset()).coords)
     for dim in _WITHIN_A_CELL[:2]:
         if dim in ds.coords and dim not in ds.dims:

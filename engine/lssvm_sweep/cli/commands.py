@@ -178,7 +178,7 @@ def compare(
 ) -> None:
     """Print the simulation beside the theory."""
     from lssvm_sweep.cli import results
-    from lssvm_sweep.store.dataset import reading
+    from lssvm_sweep.store.reader import reading
 
     with reading(store):
         comparison = results.Comparison.of(_selected(store, selections), theory.value)
@@ -203,7 +203,7 @@ def report(
 ) -> None:
     """Write one HTML file with the verdict, plots and tables."""
     from lssvm_sweep.report import render
-    from lssvm_sweep.store.dataset import reading
+    from lssvm_sweep.store.reader import reading
 
     with reading(store):
         page = render(_selected(store, selections), theory=theory.value)

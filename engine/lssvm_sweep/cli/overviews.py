@@ -12,9 +12,8 @@ from lssvm_sweep.launch import say_what_was_read
 from lssvm_sweep.runner.memory import limit_for
 from lssvm_sweep.runner.plan import plan
 from lssvm_sweep.store.counts import count_trials
-from lssvm_sweep.store.dataset import reading
 from lssvm_sweep.store.location import Location
-from lssvm_sweep.store.reader import Reader
+from lssvm_sweep.store.reader import Reader, reading
 from lssvm_sweep.store.root import Root
 from lssvm_sweep.study.study import Study
 
@@ -55,7 +54,7 @@ def print_status(where: str) -> None:
     location = Location(where)
     root = Root.read(location)
     with reading(location):
-        counts = count_trials(Reader.checked(location, root))
+        counts = count_trials(Reader.whole(location, root))
     print(root.attributes["title"] or location)
     for run in root.attributes["runs"][-1:]:
         outcome = "running, unless it was killed" if run["outcome"] == "running" else run["outcome"]

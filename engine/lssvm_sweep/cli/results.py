@@ -19,8 +19,9 @@ from lssvm_sweep.analysis.theories import CAVEAT, Theory
 from lssvm_sweep.analysis.twins import twins_notice
 from lssvm_sweep.cli.tabular import Row, print_columns, rows_of, write_csv
 from lssvm_sweep.specs import digits
-from lssvm_sweep.store.dataset import open_dataset, reading
+from lssvm_sweep.store.dataset import open_dataset
 from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.reader import reading
 from lssvm_sweep.store.variables import LSSVM, tables
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.study import Study

@@ -11,8 +11,7 @@ from dask.delayed import delayed
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.store.chunks import ChunkedArray, ChunkIndex
 from lssvm_sweep.store.location import Location
-from lssvm_sweep.store.reader import Reader, damaged
-from lssvm_sweep.store.reader import reading as reading
+from lssvm_sweep.store.reader import Reader, damaged, reading
 from lssvm_sweep.store.root import Root
 
 

@@ -164,21 +164,25 @@ class Reader:
 
 
 def damaged(store: object, what: object) -> InputError:
-    return InputError(f"{store} is damaged ({what}); run `lssvm-sweep verify {store} --repair`")
+    command = f"lssvm-sweep verify {store or 'STORE'} --repair"
+    return InputError(f"{store or 'the store'} is damaged ({what}); run `{command}`")
 
 
 @contextmanager
-def reading(store: object) -> Iterator[None]:
+def reading(store: object = None) -> Iterator[None]:
     """Say what to do about a chunk that cannot be decoded, or a server that cannot be reached."""
     try:
         yield
     except UnreadableChunk as error:
         raise damaged(store, f"{error} cannot be decoded") from None
+    except BrokenPipeError:  # This is of the output, and not of the store.
+        raise
     except Exception as error:
         # Neither Zarr's codecs nor S3's clients have one class of error.
         frames = traceback.walk_tb(error.__traceback__)
         if any(f.f_globals.get("__name__", "").startswith(_CODEC_MODULES) for f, _ in frames):
             raise damaged(store, error) from None
         if isinstance(error, OSError) or type(error).__module__.startswith(_S3_MODULES):
-            raise InputError(f"cannot read {store}: {error.__cause__ or error}") from None
+            cause = error.__cause__ or error
+            raise InputError(f"cannot read {store or 'the store'}: {cause}") from None
         raise
