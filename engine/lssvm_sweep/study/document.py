@@ -9,9 +9,6 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from lssvm_sweep.arrays import Array
 from lssvm_sweep.data.sources import files
 from lssvm_sweep.errors import InputError, suggestion
 
@@ -85,6 +82,8 @@ def plain(value: Any, depth: int = 0, key: str = "", table: str = "") -> Any:
     if key in ("file", "labels") and isinstance(value, str | Path):
         _refuse_nul(str(value), f"{table}.{key}".lstrip("."))
     if key in ("file", "labels") and table != "parameters" and hasattr(value, "shape"):
+        import numpy as np  # Only here, so that --help starts without it.
+
         return np.asarray(value) if value.shape else np.asarray(value).item()
     if hasattr(value, "to_numpy") and not callable(value):  # such as a DataArray
         value = value.to_numpy()
@@ -100,7 +99,7 @@ def plain(value: Any, depth: int = 0, key: str = "", table: str = "") -> Any:
     return str(value) if isinstance(value, Path | Fraction) else value
 
 
-def array_checksum(values: Array) -> str:
+def array_checksum(values: Any) -> str:
     """Return the SHA-256 of an array that stands for a file."""
     return hashlib.sha256(
         f"{values.shape} {values.dtype.str}".encode() + values.tobytes()

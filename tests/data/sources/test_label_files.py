@@ -69,7 +69,8 @@ def test_na_is_a_missing_label_unless_it_is_a_class(write):
         ("2\n0\n1\n0\n", r"4 samples, but .* 3 labels.*line 1, '2', was taken as a heading"),
         ("0\n1\n0,checked\n1\n", "line 3: '0,checked' has several cells"),
         ("0,\n1,0\n2,1\n3,0\n", "3 labels"),
-        ("", "no label occurs twice"),
+        ("kind\n", "no label occurs twice"),
+        ("", "the file is empty"),
     ],
 )
 def test_labels_that_may_be_out_of_step_are_refused(write, read, labels, message):

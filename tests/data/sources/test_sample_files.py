@@ -114,6 +114,7 @@ def test_the_chosen_array_and_transpose_are_in_the_identity(folder):
         ("named.mat", "gnd", {}, 'no array X, only fea, gnd, .*"FILE:fea"'),
         ("named.mat:fea", "gdn", {}, "no array gdn, only fea, gnd"),
         ("pets.xlsx:third", -1, {}, "'third' not found"),
+        ("pets.xlsx", "sort", {}, 'sheet 1 ."FILE:SHEET" picks another.: .*no column is called'),
         ("pets.csv:x0", -1, {}, "no arrays or sheets"),
         ("one.svm", -1, {}, "data.labels: .*remove this key"),
         ("indexed.parquet", "kind", {}, r'\(note\) holds text.*data.drop = \["note"\]'),
@@ -129,7 +130,7 @@ def test_keys_that_do_not_fit_the_file_are_refused_with_the_fix(
 @pytest.mark.parametrize("file", ["usual.mat", "pets.parquet", "pets.xlsx"])
 def test_a_truncated_file_is_refused(folder, write, file):
     path = write((folder / file).read_bytes()[:-300], file)
-    with pytest.raises(InputError, match=f"{file}: it cannot be read as"):
+    with pytest.raises(InputError, match=f"{file}: .*it cannot be read as"):
         load(path.parent, file, str(folder / "y.txt"))
 
 

@@ -103,7 +103,8 @@ def format_of(path: Path) -> Format:
     """The format, from the first bytes of the file."""
     file, name = member_of(path)
     with reading(file), open_bytes(file) as stream:
-        start = stream.read(2**12)
+        if not (start := stream.read(2**12)):
+            raise InputError("the file is empty")
         for signatures, what in _FOREIGN.items():
             if start.startswith(signatures):
                 raise InputError(f"this is {what}; save the data as CSV, .npy or .npz")

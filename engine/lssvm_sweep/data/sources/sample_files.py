@@ -1,6 +1,7 @@
 """The samples of a file in any format, joined with their labels."""
 
 from collections.abc import Collection, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from lssvm_sweep.data.sources.labels import array_labels
 from lssvm_sweep.data.sources.options import TableOptions, kept_columns
 from lssvm_sweep.data.sources.records import SAMPLE_LINES, Record, read_lines
 from lssvm_sweep.data.sources.tables import TextTable
-from lssvm_sweep.errors import InputError
+from lssvm_sweep.errors import InputError, located
 
 
 def file_batches(
@@ -91,9 +92,10 @@ def _array_batches(
 def _table_batches(
     path: Path, given: LabelFile | None, options: TableOptions, classes: Collection[str]
 ) -> Iterator[Batch]:
-    is_parquet = files.format_of(path) == "parquet"
-    with files.reading(path):
-        if is_parquet:
+    kind, (_, name) = files.format_of(path), files.member_of(path)
+    first_sheet = located('sheet 1 ("FILE:SHEET" picks another)')
+    with files.reading(path), first_sheet if kind == "xlsx" and not name else nullcontext():
+        if kind == "parquet":
             batches = _parquet_batches(path, options, classes)
         else:
             batches = TextTable(read_lines(path), options, classes).batches()
