@@ -20,7 +20,7 @@ from lssvm_sweep.learners.reductions import Pca
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.study import Study
-from lssvm_sweep.theory import refined, svm
+from lssvm_sweep.theory import controls, refined, svm
 from lssvm_sweep.theory.asymptotic import Theorem, theorem
 from lssvm_sweep.theory.unbiased import unbiased_traces
 
@@ -146,6 +146,16 @@ def _svm_decisions(theory: svm.SvmTheory, classifier: Classifier) -> svm.Decisio
     raise svm.NoPredictionError(svm.reasons.NOT_AN_SVM)
 
 
+def _controls(model: Model, point: Point, cells: Cells) -> dict[str, Array]:
+    mean, var = controls.control_moments(model, point.n, point.n1, cells.kernels)
+    return {
+        "theory_control_mean": mean,
+        "theory_control_var": var,
+        "theory_control_spread": controls.control_spread(model, cells.kernels),
+        "theory_control_reason": np.where(np.isnan(var).any(axis=1), controls.NOT_EXACT, ""),
+    }
+
+
 _CELL = ("kernel", "gamma")
 _BY_CLASS = (*_CELL, "cls")
 
@@ -205,6 +215,20 @@ THEORIES = [
         },
         reason="theory_reason",
         predict=_theorem,
+    ),
+    StoredTheory(
+        name="controls",
+        label="the exact law of the controls",
+        version=1,
+        dims=("kernel",),
+        values={
+            "theory_control_mean": Variable(("kernel", "cls"), "exact mean M0 of the control"),
+            "theory_control_var": Variable(("kernel", "cls"), "exact variance W0 of the control"),
+            "theory_control_spread": Variable(("kernel",), "sd of log f, for a Gaussian kernel"),
+        },
+        reason="theory_control_reason",
+        predict=_controls,
+        peak_bytes=controls.peak_bytes,
     ),
     REFINED,
     SVM,

@@ -5,6 +5,7 @@ are given only where part A of the refined theory has a closed form.
 """
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 
@@ -12,11 +13,26 @@ from lssvm_sweep.arrays import Floats
 from lssvm_sweep.data.gaussian import GaussianMixture
 from lssvm_sweep.data.model import Model
 from lssvm_sweep.kernels import Gaussian, Kernel, Matched, Quadratic
+from lssvm_sweep.theory import refined
 from lssvm_sweep.theory.refined.limit import gaussian_limit
 from lssvm_sweep.theory.refined.pair import MAX_ORDER, order, pair_of
 
+NOT_EXACT = (
+    "controls need Gaussian classes, a Gaussian or quadratic kernel under which h varies, and "
+    f"covariances that reduce to matrices of order {MAX_ORDER:,} or less"
+)
+
 _LEAST_VARIANCE = 1e-270
 """Below this, a trial's own variance may underflow."""
+
+
+def _has_closed_forms(model: Model) -> TypeGuard[GaussianMixture]:
+    return isinstance(model, GaussianMixture) and order(model) <= MAX_ORDER
+
+
+def peak_bytes(model: Model) -> int:
+    """About the most memory that `control_moments` takes."""
+    return refined.peak_bytes(model) if _has_closed_forms(model) else 0
 
 
 @np.errstate(all="ignore")
@@ -27,9 +43,20 @@ def control_moments(
     mean, var = np.full((2, len(kernels), 2), np.nan)
     kernels = [kernel.equivalent() for kernel in kernels]
     closed = [i for i, k in enumerate(kernels) if isinstance(k, Gaussian | Quadratic | Matched)]
-    if closed and isinstance(model, GaussianMixture) and order(model) <= MAX_ORDER:
+    if closed and _has_closed_forms(model):
         pair, sizes = pair_of(model, tolerance=1e-12), np.array([n1, n - n1], float)
         limit = gaussian_limit(pair, model.traces, sizes, [kernels[i] for i in closed])
         mean[closed], var[closed] = limit.mean, limit.var
     usable = np.isfinite(mean) & (var > _LEAST_VARIANCE) & (var < np.inf)
     return np.where(usable, mean, np.nan), np.where(usable, var, np.nan)
+
+
+def control_spread(model: Model, kernels: Sequence[Kernel]) -> Floats:
+    """(kernel,): the sd of log f over pairs of the wider class for a Gaussian kernel, and else 0.
+
+    The entries of a Gaussian kernel are nearly lognormal, so this says how heavy h0's tails are.
+    """
+    sd = np.sqrt(8 * model.traces.product.max()) / model.p
+    return np.array(
+        [kernel.rate * sd if isinstance(kernel, Gaussian) else 0.0 for kernel in kernels]
+    )
