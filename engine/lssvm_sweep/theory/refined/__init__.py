@@ -1,4 +1,4 @@
-"""The refined theory: the moments of h at finite size and any gamma. docs/theory.md derives it."""
+"""The refined theory: the law of h at finite size and any gamma. See docs/refined-theory.md."""
 
 from lssvm_sweep.theory.refined.prediction import Refined, peak_bytes, refine
 
