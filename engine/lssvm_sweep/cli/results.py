@@ -111,8 +111,9 @@ def _print_success(total: xr.Dataset, theory: Theory) -> None:
     columns: dict[str, Callable[[Row], str]] = {
         "simulated": lambda row: PLAIN.estimate(100 - 100 * row["simulated"], 100 * row["se"])
     }
-    if "kernel" in total.dims:
-        columns[_THEORY_NAMES[theory]] = lambda row: PLAIN.number(100 - 100 * row["theory"])
+    if "kernel" in total.dims or total["theory"].notnull().any():
+        name = _THEORY_NAMES[theory] if "kernel" in total.dims else "theory"
+        columns[name] = lambda row: PLAIN.number(100 - 100 * row["theory"])
     columns["trials"] = lambda row: f"{row['trials']:,}"
     _print_table("Success rate in %, with its standard error", total, columns)
 

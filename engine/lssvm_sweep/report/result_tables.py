@@ -86,11 +86,16 @@ def _lssvm(found: Findings) -> TextTable | None:
 def _classifiers(found: Findings) -> TextTable | None:
     if (errors := found.errors.get("classifier")) is None:
         return None
-    columns = {"simulated": _error, "trials": _trials}
+    columns = {"simulated": _error}
+    note = _TOTAL
+    if errors["theory"].notnull().any():
+        columns["SVM's theory"] = lambda row: TYPESET.number(100 * row["theory"])
+        note += " The SVM's theory is tested by simulation and not proved."
+    columns["trials"] = _trials
     if found.unconverged.any():
         errors = errors.assign(_unconverged=found.unconverged)
         columns["fits not converged"] = lambda row: f"{row['_unconverged']:,}"
-    return tabulate("Error rates of the classifiers", _TOTAL, errors, errors["trials"] > 0, columns)
+    return tabulate("Error rates of the classifiers", note, errors, errors["trials"] > 0, columns)
 
 
 def _gaps(found: Findings) -> TextTable | None:
