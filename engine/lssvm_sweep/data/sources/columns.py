@@ -88,7 +88,8 @@ def _is_index(
 
 def _counts(cells: Sequence[str]) -> bool:
     """Whether the cells count up from 0 or 1."""
-    return any(all(cell == str(i) for i, cell in enumerate(cells, start)) for start in (0, 1))
+    start = cells[0]
+    return start in ("0", "1") and all(cell == str(i) for i, cell in enumerate(cells, int(start)))
 
 
 def _differ(cells: Sequence[str]) -> bool:

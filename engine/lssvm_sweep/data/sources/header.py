@@ -47,8 +47,12 @@ class Body:
             if 2 * sum(map(is_number, self.column(column))) >= len(self.rows)
         ]
 
-    def column(self, column: int) -> list[str]:
-        return [row.cells[column] for row in self.rows] if column < self.width else []
+    @cached_property
+    def _columns(self) -> list[tuple[str, ...]]:
+        return list(zip(*(row.cells for row in self.rows), strict=True))
+
+    def column(self, column: int) -> tuple[str, ...]:
+        return self._columns[column] if column < len(self._columns) else ()
 
     def numeric_cells(self, record: Record) -> list[str]:
         return [record.cells[column] for column in self.numeric if column < len(record.cells)]
@@ -132,8 +136,10 @@ def _refuse_split_decimals(above: Record, body: Body, options: TableOptions) -> 
 
 def _numbers_the_columns(top: Record, rest: list[Record], options: TableOptions) -> bool:
     """Whether `top` is the header that pandas writes for columns without names: 0, 1, 2, ..."""
-    numbers = [cell for cell in top.cells if is_number(cell)]
-    if not rest or not numbers or numbers != [str(i) for i in range(len(numbers))]:
+    if not rest or next(filter(is_number, top.cells), None) != "0":
+        return False
+    numbers = list(filter(is_number, top.cells))
+    if numbers != [str(i) for i in range(len(numbers))]:
         return False
     body = Body.of(rest)
     if body.shares_a_label(top):

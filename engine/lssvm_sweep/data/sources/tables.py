@@ -39,6 +39,10 @@ class TextTable:
             'set data.decimal = "." or ","', "write decimal points, and no thousands separators"
         )
         self.decimals = Decimals(options.decimal, delimiter, advice)
+        for column in self.columns.features[:100]:  # Rows are quick to read once the mark is known.
+            self.decimals.value(
+                self._cell(sample[0], column).strip(), self._place(sample[0], column)
+            )
         self.labels: dict[str, str] = {}  # by their spelling in the file
         self.first_lines: dict[str, int] = {}  # of each label
 
@@ -84,12 +88,15 @@ class TextTable:
             return record.text.rsplit(SEPARATOR, after + 1)[1] if after >= 0 else ""
         return record.text.split(SEPARATOR, column + 1)[column]
 
+    def _place(self, record: Record, column: int) -> str:
+        return f"line {record.line}, {self.columns.name(column)}"
+
     def _check_shape(self, record: Record) -> None:
         cells, width = record.cells, len(self.columns.headings)
-        on_top = record.line == self.first_line and not self.header and len(cells) != width
-        if (len(cells) == 1 < self.body.filled and not is_number(cells[0])) or (
-            on_top and (len(cells) > width or len(cells) <= self._last_needed())
-        ):
+        needed = 1 + max(self.columns.features[-1], self.columns.labels or 0)
+        on_top = record.line == self.first_line and not self.header
+        is_text = len(cells) == 1 < self.body.filled and not is_number(cells[0])
+        if is_text or (on_top and not needed <= len(cells) <= width):
             raise InputError(
                 f"line {record.line} ({', '.join(cells)!r:.60}) is not a sample: the rows of the "
                 f"table have {width} cells; delete it, or start it with '# '"
@@ -102,16 +109,13 @@ class TextTable:
         for column in self.columns.empty:
             if cell := self._cell(record, column).strip():
                 raise InputError(
-                    f"line {record.line}, {self.columns.name(column)}: {cell!r:.40} is in a "
+                    f"{self._place(record, column)}: {cell!r:.40} is in a "
                     "column whose first rows are empty; fill the column or clear it"
                 )
 
-    def _last_needed(self) -> int:
-        return max(self.columns.features[-1], self.columns.labels or 0)
-
     def _value(self, record: Record, column: int) -> float:
         cell = record.cells[column] if column < len(record.cells) else ""
-        place = f"line {record.line}, {self.columns.name(column)}"
+        place = self._place(record, column)
         if not abs(value := self.decimals.value(cell, place)) <= MAX_MAGNITUDE:
             raise InputError(f"{place}: {self._fault(cell, record.line, column)}")
         return value
@@ -138,7 +142,7 @@ class TextTable:
             return ""
         if (cell := self._cell(record, column)) not in self.labels:
             self._check_shape(record)
-            place = f"line {record.line}, {self.columns.name(column)}"
+            place = self._place(record, column)
             if "\n" in cell.strip():
                 raise InputError(f'{place}: the label runs over several lines; close its quote (")')
             self.labels[cell] = label_of(cell, place, self.classes)
