@@ -41,7 +41,8 @@ def run(
     study = as_study(study)
     location = store_of(study, out)
     with progress.showing(quiet) as listen:
-        say_what_was_read(study, listen)
+        if not quiet:
+            say_what_was_read(study, listen)
         totals = sweep(study, location, ClusterOptions(client=client, workers=workers), listen)
     if totals.failures:
         warnings.warn(failure_notice(totals, location), stacklevel=2)

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import pickle
 import subprocess
@@ -83,6 +84,17 @@ def test_each_key_that_changes_the_draws_changes_the_identity(change):
     identity = study(**table, **change).population.identity
     assert identity != study(**table).population.identity
     assert json.loads(json.dumps(identity, allow_nan=False)) == identity
+
+
+def test_a_table_has_the_identity_that_released_stores_hold(tmp_path):
+    assert study(file="table.csv", labels="digit", drop="x1").population.identity == {
+        "file": hashlib.sha256((tmp_path / "table.csv").read_bytes()).hexdigest(),
+        "labels": "digit",
+        "classes": ["1", "7"],
+        "snr_db": "inf",
+        "normalise": True,
+        "drop": ["x1"],
+    }
 
 
 def test_labels_that_name_both_a_column_and_a_file_are_refused(tmp_path):
