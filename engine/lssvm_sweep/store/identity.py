@@ -32,18 +32,47 @@ def require_same_model(attributes: Mapping[str, Any], study: Study, store: objec
     if attributes["sampler_version"] != SAMPLER_VERSION:
         raise InputError(f"{store} was drawn by another version of the sampler")
     _require_same_streams(attributes, store)
-    stored, given = _by_key(attributes["model"]), _by_key(study.identity)
+    if change := _change(store, attributes["model"], "the study", study.identity):
+        raise InputError(
+            f"{change}. Only title, trials, target_se and the values on the axes may change; "
+            "use another store"
+        )
+
+
+def require_one_model(first: Location, ours: Root, second: Location, theirs: Root) -> None:
+    """Refuse two stores whose trials of one number and cell would not be the same trial."""
+    a, b = ours.attributes, theirs.attributes
+    streams = [side.get("stream_fingerprint", OF_FORMAT_1) for side in (a, b)]
+    if a["sampler_version"] != b["sampler_version"]:
+        raise InputError(f"{first} and {second} were drawn by different versions of the sampler")
+    if any(streams[0][method] != streams[1][method] for method in streams[0].keys() & streams[1]):
+        raise InputError(f"{first} and {second} were drawn from different streams of NumPy")
+    for reference in sorted(a.get("code", {}).keys() & b.get("code", {})):
+        if a["code"][reference] != b["code"][reference]:
+            raise InputError(
+                f"{reference}: {first} and {second} were made with different versions of this "
+                "code; run each store's study with one version, which checks that it fits both"
+            )
+    if change := _change(first, a["model"], second, b["model"]):
+        raise InputError(
+            f"{change}. Stores that are merged may differ only in title, trials, target_se and "
+            "the values on the axes"
+        )
+
+
+def _change(
+    store: object, model: Mapping[str, Any], other: object, other_model: Mapping[str, Any]
+) -> str | None:
+    """Name the first key in which two models differ."""
+    stored, given = _by_key(model), _by_key(other_model)
     # A change from or to real data changes every other key too, so it comes first.
     for key in sorted(stored | given, key=lambda key: key in stored and key in given):
         if stored.get(key) != given.get(key):
             was, now = (repr(side[key]) if key in side else "absent" for side in (stored, given))
-            change = f"{store} has {was}, and the study has {now}"
             if _CHECKSUM.search(was) and _CHECKSUM.search(now):
-                change = f"the file's content differs from that with which {store} was made"
-            raise InputError(
-                f"{key}: {change}. Only title, trials, target_se and the values on the axes "
-                "may change; use another store"
-            )
+                return f"{key}: the file's content differs from that with which {store} was made"
+            return f"{key}: {store} has {was}, and {other} has {now}"
+    return None
 
 
 def _require_same_streams(attributes: Mapping[str, Any], store: object) -> None:

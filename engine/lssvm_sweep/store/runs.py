@@ -1,10 +1,10 @@
 """The attributes that say how a store was made: its model, and a record of each run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from lssvm_sweep.data.fingerprint import fingerprint
+from lssvm_sweep.data.fingerprint import OF_FORMAT_1, fingerprint
 from lssvm_sweep.data.streams import SAMPLER_VERSION
 from lssvm_sweep.store.root import FORMAT_VERSION
 from lssvm_sweep.study.predictions import THEORIES
@@ -27,6 +27,22 @@ def first_attributes(study: Study) -> dict[str, Any]:
         "created": _now(),
         "reorderings": 0,
         "runs": [],
+    }
+
+
+def merged_attributes(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The attributes of a store that joins these. A run that several record is listed once."""
+    records = sorted((run for part in parts for run in part["runs"]), key=lambda r: r["started"])
+    streams = [part.get("stream_fingerprint", OF_FORMAT_1) for part in parts]
+    code = {key: x for part in parts for key, x in part.get("code", {}).items()}
+    return dict(parts[0]) | {
+        **({"code": code} if code else {}),
+        "format_version": FORMAT_VERSION,
+        "stream_fingerprint": {method: x for known in streams for method, x in known.items()},
+        "title": next((part["title"] for part in parts if part["title"]), ""),
+        "created": _now(),
+        "reorderings": 0,
+        "runs": list({(run["started"], run["name"]): run for run in records}.values()),
     }
 
 
