@@ -51,7 +51,7 @@ class Code:
         A file is relative to `base`, which is None for a store's study: its code never runs.
         """
         if base is None:
-            raise InputError(f"{key} is the user's own code, which only the study itself may run")
+            raise InputError(f"{key} is the user's own code; pass study= to let it run")
         try:
             with _LOADING:
                 if isinstance(value, str):
@@ -79,7 +79,7 @@ class Code:
     @cached_property
     def argument_names(self) -> tuple[str, ...]:
         """A function's arguments, in order. A class has none, so it is never given a parameter."""
-        found = self.load()
+        found = self._load and self.load()
         if isclass(found) or not callable(found):
             return ()
         variadic = Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD

@@ -180,3 +180,38 @@ def test_reading_a_file_imports_neither_scikit_learn_nor_pandas():
         "assert not {'sklearn', 'pandas'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"file": SAMPLES, "labels": LABELS},
+        {"file": SAMPLES, "labels": "y.txt"},
+        {"file": SAMPLES.T, "labels": LABELS, "transpose": True},
+        {"file": pd.DataFrame(SAMPLES), "labels": pd.Series(LABELS.astype(str))},
+    ],
+)
+def test_arrays_stand_for_files(data):
+    (found,), (expected,) = models(study(**data)), models(study())
+    np.testing.assert_array_equal(found.rows, expected.rows)
+
+
+def test_an_array_is_known_by_its_checksum():
+    first, same, other = (study(file=x, labels=LABELS) for x in (SAMPLES, SAMPLES + 0, SAMPLES + 1))
+    assert json.dumps(first.identity) == json.dumps(same.identity) != json.dumps(other.identity)
+    assert first.written["data"]["file"] == "<ndarray>"
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"file": SAMPLES}, "data.labels: this key is required"),
+        ({"file": SAMPLES, "labels": LABELS[1:]}, "60 samples, but data.labels has 59"),
+        ({"file": SAMPLES * np.nan, "labels": LABELS}, "data.file: row 1, column 1"),
+        ({"file": LABELS, "labels": LABELS}, "data.file: expected one row for each sample"),
+        ({"file": "X.npy", "labels": LABELS}, "data.labels: an array of labels goes with an array"),
+    ],
+)
+def test_a_wrong_array_is_refused_by_its_key(data, message):
+    with pytest.raises(InputError, match=message):
+        study(**data)

@@ -1,5 +1,6 @@
 """One trial of a store, drawn and solved again."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import xarray as xr
 
 from lssvm_sweep.errors import InputError, located, suggestion
 from lssvm_sweep.specs import digits, number, whole
-from lssvm_sweep.store.identity import require_same_model
+from lssvm_sweep.store.identity import edited, require_same_model
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.study import Study, StudyLike, as_study
 from lssvm_sweep.trials.block import Block
@@ -20,7 +21,7 @@ def replay(
     """The samples of one trial, and h at its test points in each of `ds`'s cells.
 
     `labels` picks the point; an axis with one value may be left out. `study` is needed only if
-    the model reads files, and must be the store's.
+    the model reads files or the study has code of its own, and must be the store's.
 
     Returns `x_train` (row, feature), `y_train` (row; -1 or +1), `x_test` (cls, sample, feature)
     and, if the store has kernels, `h` (kernel, gamma, cls, sample).
@@ -34,6 +35,13 @@ def replay(
             raise InputError("trials count from 0")
     study = _own_study(ds) if study is None else as_study(study)
     require_same_model(ds.attrs, study, "the store")
+    for code in edited(ds.attrs, study):
+        if code.key.endswith(".sample"):
+            warnings.warn(
+                f"{code.key}: {code.reference} has changed since the store's last run, so these "
+                "samples may not be the store's; run the study again to have that checked",
+                stacklevel=2,
+            )
     grid = Grid.from_json(ds.attrs["grid"])
     if unknown := sorted(labels.keys() - grid.axes.keys()):
         raise InputError(
@@ -86,7 +94,7 @@ def _own_study(ds: xr.Dataset) -> Study:
     if ds.attrs["checksums"] and written.get("data", {}).get("source") != "digits":
         keys = ", ".join(ds.attrs["checksums"])
         raise InputError(f"the model reads {keys}; pass study= so that replay can read it too")
-    return Study.from_dict(written)
+    return Study.of_store(written)
 
 
 def _label(ds: xr.Dataset, dim: str, wanted: Any) -> float:

@@ -12,6 +12,10 @@ _DRAWS: dict[str, Callable[[np.random.Generator], Array]] = {
     "standard_normal": lambda generator: generator.standard_normal(20_000),
     "normal": lambda generator: generator.normal(0, 2, 1000),
     "integers": lambda generator: generator.integers(2**32, size=1000),
+    "bytes": lambda generator: generator.integers(256, size=1000, dtype=np.uint8),
+    "uniform": lambda generator: generator.uniform(-2, 2, 1000),
+    "standard_exponential": lambda generator: generator.standard_exponential(20_000),
+    "standard_t": lambda generator: generator.standard_t(5, 1000),
     # NumPy has one algorithm for a small share of many rows, and another for a large share.
     "choice": lambda generator: np.concatenate(
         [generator.choice(20_000, size, replace=False) for size in (100, 5000)]

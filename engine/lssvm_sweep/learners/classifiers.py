@@ -22,6 +22,7 @@ from lssvm_sweep.learners.method import (
     Switch,
     count_or_share,
 )
+from lssvm_sweep.learners.own_estimator import Estimator
 from lssvm_sweep.learners.reductions import check_rank
 from lssvm_sweep.learners.separability import is_separable
 from lssvm_sweep.learners.svdm.solver import Solution, solve_svdm
@@ -218,5 +219,5 @@ class Mlp(ScikitClassifier):
 
 
 AnyClassifier = Annotated[
-    Svm | BallSvm | Svdm | NaiveBayes | Knn | Tree | Mlp, Field(discriminator="family")
+    Svm | BallSvm | Svdm | NaiveBayes | Knn | Tree | Mlp | Estimator, Field(discriminator="family")
 ]

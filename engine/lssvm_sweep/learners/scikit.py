@@ -23,6 +23,18 @@ def estimator(path: str, seed: int, **options: Any) -> Any:
     return made
 
 
+def fourier_features(width: int, bandwidth: float, ridge: float) -> Any:
+    """Return ridge regression on `width` random features of exp(-|x - y|^2 / (2 `bandwidth`)).
+
+    The shipped study `baselines` and its copies name this function, so it keeps its place.
+    """
+    from sklearn.kernel_approximation import RBFSampler
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+
+    return make_pipeline(RBFSampler(gamma=0.5 / bandwidth, n_components=width), Ridge(ridge))
+
+
 def has_converged(fitted: Any) -> bool:
     """Whether it met its own criterion before its limit of iterations."""
     return bool(fitted.n_iter_ < fitted.max_iter)

@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 from lssvm_sweep.errors import RunError, breaking_off
 from lssvm_sweep.runner import clusters, versions
 from lssvm_sweep.runner.backlog import Backlog, RunTotals
+from lssvm_sweep.runner.edited_code import require_same_numbers
 from lssvm_sweep.runner.events import Listener
 from lssvm_sweep.runner.missing import first_stop
 from lssvm_sweep.runner.signals import interruptible
@@ -34,6 +35,7 @@ def sweep(
             with interrupts.deferred():
                 store.record(outcome, totals.cpu_seconds)
 
+        require_same_numbers(study, store.reader, listen)
         store.begin(versions.for_the_record())
         try:
             for theory in store.erase_outdated():

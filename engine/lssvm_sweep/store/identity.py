@@ -10,6 +10,7 @@ import numpy as np
 from lssvm_sweep.data.fingerprint import OF_FORMAT_1, fingerprint
 from lssvm_sweep.data.streams import SAMPLER_VERSION
 from lssvm_sweep.errors import InputError
+from lssvm_sweep.own_code import Code
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.root import Root
 from lssvm_sweep.study.grid import Grid
@@ -73,6 +74,15 @@ def _change(
                 return f"{key}: the file's content differs from that with which {store} was made"
             return f"{key}: {store} has {was}, and {other} has {now}"
     return None
+
+
+def edited(attributes: Mapping[str, Any], study: Study) -> list[Code]:
+    """Return the study's code that has changed since the store's last run with it."""
+    stored, given = attributes.get("code", {}), study.code_checksums
+    changed = {
+        reference for reference in stored.keys() & given if stored[reference] != given[reference]
+    }
+    return [code for code in dict.fromkeys(study.code) if code.reference in changed]
 
 
 def _require_same_streams(attributes: Mapping[str, Any], store: object) -> None:

@@ -138,13 +138,13 @@ class Layout:
         yield "trial", ("trial",), np.arange(self.trials), "trial number"
         yield "cls", ("cls",), np.array([1, 2]), "class"
 
-        def shares(dim: str) -> Array:
-            return np.array([[share(n, x) for x in grid.axes[dim]] for n in grid.axes["n"]])
+        def sizes(size: Callable[[float, float], int], dim: str) -> Array:
+            return np.array([[size(n, x) for x in grid.axes[dim]] for n in grid.axes["n"]])
 
-        n, n1 = grid.labels("n")[:, None], shares("c1")
+        n, n1 = grid.labels("n")[:, None], sizes(share, "c1")
         n_test = np.array([n_test_at(self.n_test, size) for size in grid.labels("n")])
         if "ratio" in grid.axes:
-            yield "p", ("n", "ratio"), shares("ratio"), _AXIS_NAMES["p"]
+            yield "p", ("n", "ratio"), sizes(grid.dimension, "ratio"), _AXIS_NAMES["p"]
         yield "n1", ("n", "c1"), n1, "training samples of class 1"
         yield "offset", ("n", "c1"), (n - 2 * n1) / n, "c2 - c1, as realised"
         yield "n_test", ("n",), n_test, "test points per class"

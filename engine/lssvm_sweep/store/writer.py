@@ -17,7 +17,7 @@ from lssvm_sweep.data.fingerprint import fingerprint
 from lssvm_sweep.errors import InputError, breaking_off
 from lssvm_sweep.store import growth, lock, runs
 from lssvm_sweep.store.chunks import Metadata
-from lssvm_sweep.store.identity import joined
+from lssvm_sweep.store.identity import edited, joined
 from lssvm_sweep.store.layout import Layout
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.reader import Reader, reading
@@ -25,7 +25,7 @@ from lssvm_sweep.store.results import Address, EncodedChunks, Results, place
 from lssvm_sweep.store.root import Root
 from lssvm_sweep.store.variables import TABLES, Table, tables
 from lssvm_sweep.study.point import Point
-from lssvm_sweep.study.predictions import THEORIES, StoredTheory
+from lssvm_sweep.study.predictions import MEASURES, THEORIES, StoredTheory
 from lssvm_sweep.study.study import Study
 from lssvm_sweep.trials.block import Block
 
@@ -55,7 +55,11 @@ class Writer:
     def begin(self, versions: Mapping[str, str]) -> None:
         """Open this run's record, and clear up after the runs before it."""
         attributes = self.reader.root.attributes
+        if edited(attributes, self.study):
+            self._erase(MEASURES)  # A user's sampler may have set tau.
+        code = attributes.get("code", {}) | self.study.code_checksums
         self._set_attributes(
+            **({"code": code} if code else {}),
             title=self.study.title,
             runs=runs.with_new_run(attributes["runs"], self.study, versions),
             stream_fingerprint=fingerprint(),
@@ -85,13 +89,17 @@ class Writer:
         """Erase the values of theories that have since been corrected. Returns those theories."""
         arrays, outdated = self.reader.arrays, []
         for theory in (theory for theory in THEORIES if self._version_of(theory) < theory.version):
-            for name in theory.variables.keys() & arrays.keys():
-                growth.write_fill(self._location, self._lock, arrays[name], arrays[name].indices())
+            self._erase(theory)
             outdated += [theory] if theory.variables.keys() & arrays.keys() else []
         versions = {theory.name: theory.version for theory in THEORIES}
         if versions != (stored := self.reader.root.attributes.get("theory_versions", {})):
             self._set_attributes(theory_versions=stored | versions)
         return outdated
+
+    def _erase(self, theory: StoredTheory) -> None:
+        arrays = self.reader.arrays
+        for name in theory.variables.keys() & arrays.keys():
+            growth.write_fill(self._location, self._lock, arrays[name], arrays[name].indices())
 
     def want(self, trials: Sequence[int], points: Sequence[Point]) -> None:
         """Grow the store to hold the study, and ask so many trials of each of these points."""

@@ -1,14 +1,16 @@
 """The values along an axis: numbers, ranges, and the kernels or classifiers of an entry."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import product
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import Field, TypeAdapter
 
 from lssvm_sweep.errors import InputError, located
+from lssvm_sweep.own_code import Code
 from lssvm_sweep.specs import Count, Finite, Frozen, Spec, digits, number, round_half_up, snap
 from lssvm_sweep.study.validation import validate
 
@@ -86,16 +88,31 @@ def numeric_axis(value: Any, place: str, sizes: bool = False) -> tuple[float, ..
     return distinct(map(int, values))
 
 
-def spec_axis(value: Any, place: str, adapter: TypeAdapter[S]) -> dict[str, S]:
-    """The kernels or classifiers by label, in the order of their first mention."""
+def spec_axis(
+    value: Any, place: str, adapter: TypeAdapter[S], allowed: Collection[str], base: Path | None
+) -> dict[str, S]:
+    """Return the kernels or classifiers by label, in the order of their first mention.
+
+    Their expressions may use the `allowed` names, and their files of code are relative to `base`.
+    """
     specs: dict[str, S] = {}
     names: dict[str, str] = {}
+    made: dict[str, Code] = {}
     for index, entry in enumerate(_items(value, place)):
         where = f"{place}[{index}]" if isinstance(value, list) else place
         if not isinstance(entry, dict):
             raise InputError(f"{where}: expected a table with a family, not {entry!r:.80}")
         options = {key: option for key, option in entry.items() if key != "name"}
-        expanded = [validate(adapter, table, where) for table in _expand(options, where)]
+        if "make" in options:
+            key = f"{where}.make"
+            name = _name(entry["name"], 1, where) if "name" in entry else None
+            options["make"] = [Code.of(x, key, base, name) for x in _items(options["make"], key)]
+            for code in options["make"]:
+                if made.setdefault(code.reference, code).checksum != code.checksum:
+                    raise InputError(
+                        f"{key}: another is called {code.name} too; add a name to each"
+                    )
+        expanded = [validate(adapter, table, where, allowed) for table in _expand(options, where)]
         for spec in expanded:
             specs.setdefault(spec.label, spec)
         _require_few(len(specs), place)
@@ -135,7 +152,10 @@ def _expand(table: dict[str, Any], place: str) -> list[dict[str, Any]]:
             if not isinstance(item, dict):
                 values.append(item)
             elif item.keys() & {"num", *_SCALES}:
-                values += _range(item, f"{place}.{key}")
+                numbers = _range(item, f"{place}.{key}")
+                # scikit-learn takes a count only as an int.
+                are_whole = all(x.is_integer() and abs(x) < 2**53 for x in numbers)
+                values += map(int, numbers) if are_whole else numbers
             else:
                 values += _expand(item, f"{place}.{key}")
             _require_few(len(values), place)

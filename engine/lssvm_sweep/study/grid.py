@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +14,14 @@ from pydantic import TypeAdapter
 from lssvm_sweep.arrays import Array, Ints
 from lssvm_sweep.data.sampler import MAX_SIZE
 from lssvm_sweep.errors import InputError, located
+from lssvm_sweep.expressions import ONE, Expression
 from lssvm_sweep.kernels import AnyKernel, Kernel
 from lssvm_sweep.learners.classifiers import AnyClassifier, Classifier
-from lssvm_sweep.specs import Frozen, Spec, digits
+from lssvm_sweep.learners.own_estimator import Estimator
+from lssvm_sweep.specs import Frozen, Spec, digits, finite_value, round_half_up
 from lssvm_sweep.study.axes import distinct, labelled, numeric_axis, spec_axis
 from lssvm_sweep.study.names import check_parameter_name
+from lssvm_sweep.study.validation import Formula
 
 MAX_POINTS = 100_000
 MAX_CELLS = 10_000_000
@@ -34,6 +38,8 @@ class GridSection(Frozen):
     p: Any = None
     c1: Any = 0.5
     gamma: Any = None
+    gamma_scale: Formula = ONE
+    ratio_scale: Formula = ONE
     kernel: Any = None
     classifier: Any = None
 
@@ -45,6 +51,8 @@ class Grid:
     gammas: tuple[float, ...]
     kernels: Mapping[str, Kernel]
     classifiers: Mapping[str, Classifier]
+    ratio_scale: Expression = ONE
+    """Of n. The dimension is n * ratio * ratio_scale."""
 
     def __post_init__(self) -> None:
         points = math.prod(self.shape(self.axes))
@@ -56,8 +64,10 @@ class Grid:
             )
 
     @classmethod
-    def of(cls, section: GridSection, parameters: Mapping[str, Any], p: int | None) -> Self:
-        """`p` is the dimension of the real data, if any."""
+    def of(
+        cls, section: GridSection, parameters: Mapping[str, Any], p: int | None, base: Path | None
+    ) -> Self:
+        """`p` is the dimension of the real data, if any. Files of code are relative to `base`."""
         axes = {"n": _axis(section, "n", 1, MAX_SIZE + 1), **_dimension_axis(section, p)}
         axes["c1"] = _axis(section, "c1", 0, 1)
         for name in sorted(parameters):
@@ -67,17 +77,25 @@ class Grid:
                     raise InputError("another parameter differs from this one by case alone")
             axes[name] = numeric_axis(parameters[name], f"parameters.{name}")
 
+        names = _option_names(axes)
+        with located("grid.gamma_scale"):
+            section.gamma_scale.require_names(names)
+        with located("grid.ratio_scale"):
+            section.ratio_scale.require_names(["n"])
+            if section.ratio_scale != ONE and "ratio" not in axes:
+                raise InputError("it scales grid.ratio, and this study has none")
+
         gammas: tuple[float, ...] = ()
         kernels, classifiers = {}, {}
         if section.kernel is not None:
-            kernels = spec_axis(section.kernel, "grid.kernel", _KERNEL)
+            kernels = spec_axis(section.kernel, "grid.kernel", _KERNEL, names, base)
             gammas = (1.0,) if section.gamma is None else _axis(section, "gamma", 0, math.inf)
         elif section.gamma is not None or section.classifier is None:
             example = '{ family = "gaussian", sigma2 = 1 }'
             raise InputError(f"grid.kernel: the LS-SVM needs a kernel, such as {example}")
         if section.classifier is not None:
-            classifiers = spec_axis(section.classifier, "grid.classifier", _CLASSIFIER)
-        return cls(axes, gammas, kernels, classifiers)
+            classifiers = spec_axis(section.classifier, "grid.classifier", _CLASSIFIER, names, base)
+        return cls(axes, gammas, kernels, classifiers, section.ratio_scale)
 
     @property
     def cells(self) -> int:
@@ -87,6 +105,12 @@ class Grid:
     @property
     def parameters(self) -> list[str]:
         return list(self.axes)[3:]
+
+    def dimension(self, n: float, ratio: float) -> int:
+        """Return p."""
+        with located("grid.ratio_scale"):
+            scale = finite_value(self.ratio_scale, {"n": float(n)})
+        return round_half_up(max(min(n * ratio * scale, 1e18), -1e18))
 
     @cached_property
     def members(self) -> dict[str, tuple[Any, ...]]:
@@ -136,6 +160,7 @@ class Grid:
             distinct(self.gammas + other.gammas),
             labelled([*self.kernels.items(), *other.kernels.items()], "grid.kernel"),
             labelled([*self.classifiers.items(), *other.classifiers.items()], "grid.classifier"),
+            self.ratio_scale,
         )
 
     def within(self, whole: Self) -> Self:
@@ -145,11 +170,17 @@ class Grid:
             chosen = set(whole.positions(dim, self.members[dim]).tolist())
             return tuple(item for i, item in enumerate(items) if i in chosen)
 
+        # A store knows the user's code by name alone, so a classifier that has any stays this one.
+        own = {
+            spec.label: spec for spec in self.classifiers.values() if isinstance(spec, Estimator)
+        }
+        classifiers = pick("classifier", whole.classifiers.items())
         return type(self)(
             {dim: pick(dim, values) for dim, values in whole.axes.items()},
             pick("gamma", whole.gammas),
             dict(pick("kernel", whole.kernels.items())),
-            dict(pick("classifier", whole.classifiers.items())),
+            {label: own.get(spec.label, spec) for label, spec in classifiers},
+            self.ratio_scale,
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -159,16 +190,31 @@ class Grid:
             "gamma": list(self.gammas),
             "kernel": [[label, spec.as_dict()] for label, spec in self.kernels.items()],
             "classifier": [[label, spec.as_dict()] for label, spec in self.classifiers.items()],
+            **({} if self.ratio_scale == ONE else {"ratio_scale": self.ratio_scale.text}),
         }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        axes = {d: tuple(map(int if d in ("n", "p") else float, v)) for d, v in stored["axes"]}
+        names = _option_names(axes)
         return cls(
-            {d: tuple(map(int if d in ("n", "p") else float, v)) for d, v in stored["axes"]},
+            axes,
             tuple(stored["gamma"]),
-            {label: _KERNEL.validate_python(spec) for label, spec in stored["kernel"]},
-            {label: _CLASSIFIER.validate_python(spec) for label, spec in stored["classifier"]},
+            {
+                label: _KERNEL.validate_python(spec, context=names)
+                for label, spec in stored["kernel"]
+            },
+            {
+                label: _CLASSIFIER.validate_python(spec, context=names)
+                for label, spec in stored["classifier"]
+            },
+            Expression.parse(stored.get("ratio_scale", "1"), ["n"]),
         )
+
+
+def _option_names(axes: Iterable[str]) -> list[str]:
+    """Return the names that an option's expression may use."""
+    return ["n", "p", "tau", *list(axes)[3:]]
 
 
 def _identity(member: float | Spec) -> str:
@@ -176,7 +222,12 @@ def _identity(member: float | Spec) -> str:
 
 
 def _axis(section: GridSection, key: str, above: float, below: float) -> tuple[float, ...]:
-    values = numeric_axis(getattr(section, key), f"grid.{key}", sizes=key in ("n", "p"))
+    try:
+        values = numeric_axis(getattr(section, key), f"grid.{key}", sizes=key in ("n", "p"))
+    except InputError as error:
+        if key in ("gamma", "ratio") and "unknown name" in str(error):
+            raise InputError(f"{error}; to let it grow with n, use grid.{key}_scale") from None
+        raise
     for value in values:
         if not above < value < below:
             upper = "finite" if below == math.inf else f"below {below:,}"

@@ -14,6 +14,7 @@ from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.data.gaussian import GaussianMixture
 from lssvm_sweep.data.model import Model
 from lssvm_sweep.data.traces import Traces
+from lssvm_sweep.expressions import ONE
 from lssvm_sweep.kernels import Kernel, Linear
 from lssvm_sweep.learners.classifiers import Classifier, Svm
 from lssvm_sweep.learners.reductions import Pca
@@ -51,7 +52,12 @@ def theorem_of(study: Study, traces: Traces) -> Theorem:
     if study.settings.data:
         traces = Traces.stack([_population_traces(study.population.at(x), x) for x in study.points])
     n, n1 = np.array([(point.n, point.n1) for point in study.points]).T
-    return theorem(traces, n, n1, list(study.kernels.values()), np.array(study.gammas))
+    cells = Cells(tuple(study.kernels.values()), study.gammas)
+    if study.settings.grid.gamma_scale == ONE and not any(k.names for k in cells.kernels):
+        return theorem(traces, n, n1, cells.kernels, np.array(cells.gammas))
+    models = ((study.population.at(point), point) for point in study.points)
+    found = [vars(_theorem_at(*at, cells.resolved(*at))).values() for at in models]
+    return Theorem(*map(np.concatenate, zip(*found, strict=True)))
 
 
 class Cells(NamedTuple):
@@ -65,6 +71,14 @@ class Cells(NamedTuple):
     def of(cls, members: Mapping[str, tuple[Any, ...]]) -> Self:
         """From the members along each dimension, by its name."""
         return cls(*(members.get(dim, ()) for dim in ("kernel", "gamma", "classifier")))
+
+    def resolved(self, model: Model, point: Point) -> Self:
+        """Return these cells with their gammas scaled, and every option a number."""
+        return type(self)(
+            point.resolved(self.kernels, model),
+            point.scaled(self.gammas, model),
+            point.resolved(self.classifiers, model),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +96,7 @@ class StoredTheory:
     reason: str | None
     """The name of the variable that says why a cell has a NaN, if it can have one."""
     predict: Callable[[Model, Point, Cells], dict[str, Array]]
-    """Returns each of its variables at one point."""
+    """Returns each of its variables at one point, for cells that have been resolved there."""
     peak_bytes: Callable[[Model], int] = lambda model: 0
     optional: frozenset[str] = frozenset()
     """The values that may be NaN without a reason. Any other is then computed again by each run."""
@@ -92,17 +106,26 @@ class StoredTheory:
         why = Variable(self.dims, f"why {self.label} is NaN", str)
         return self.values | ({self.reason: why} if self.reason else {})
 
+    def at(self, model: Model, point: Point, cells: Cells) -> dict[str, Array]:
+        """Return each of its variables at one point, for cells as a study states them."""
+        return self.predict(model, point, cells.resolved(model, point))
+
 
 def _measures(model: Model, point: Point, cells: Cells) -> dict[str, Array]:
     return _measures_of(model.traces, point.c1)
 
 
-def _theorem(model: Model, point: Point, cells: Cells) -> dict[str, Array]:
+def _theorem_at(model: Model, point: Point, cells: Cells) -> Theorem:
     sizes = np.array([point.n]), np.array([point.n1])
     traces = Traces.stack([_population_traces(model, point)])
-    found = theorem(traces, *sizes, cells.kernels, np.array(cells.gammas))
+    return theorem(traces, *sizes, cells.kernels, np.array(cells.gammas))
+
+
+def _theorem(model: Model, point: Point, cells: Cells) -> dict[str, Array]:
+    found = _theorem_at(model, point, cells)
     is_finite = np.isfinite(found.h_mean[0] + found.var[0]).all(axis=-1)
-    why = np.where(is_finite, "the variance is 0", "f or a derivative is not finite at tau")
+    not_finite = model.beyond_theorem or "f or a derivative is not finite at tau"
+    why = np.where(is_finite, "the variance is 0", not_finite)
     return {
         "theory_h_mean": found.h_mean[0],
         "theory_var": found.var[0],
@@ -172,6 +195,7 @@ MEASURES = StoredTheory(
     },
     reason=None,
     predict=_measures,
+    optional=frozenset(["mean_distance", "covariance_distance"]),  # Unknown for a user's sampler.
 )
 REFINED = StoredTheory(
     name="refined",

@@ -8,18 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import PlainValidator, StrictBool, model_validator
 
+from lssvm_sweep.arrays import Array
 from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.data.sources import datasets, files
 from lssvm_sweep.data.sources.batches import Batch
 from lssvm_sweep.data.sources.labels import canonical
 from lssvm_sweep.data.sources.options import Column, TableOptions
-from lssvm_sweep.data.sources.sample_files import file_batches
+from lssvm_sweep.data.sources.sample_files import file_batches, held_batches
 from lssvm_sweep.data.two_classes import TwoClasses
 from lssvm_sweep.errors import InputError, located
 from lssvm_sweep.expressions import Expression
 from lssvm_sweep.specs import Frozen
+from lssvm_sweep.study.document import array_checksum
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.validation import Formula, formula
 
@@ -111,6 +114,18 @@ def _column(value: object) -> Column:
     return value
 
 
+def _file(value: object) -> str | Array:
+    if not isinstance(value, str | np.ndarray):
+        raise InputError(f"expected a path, or from Python an array, not {value!r:.80}")
+    return value
+
+
+def _labels(value: object) -> Column | Array:
+    if isinstance(value, np.ndarray):
+        return value.astype(str) if value.dtype == object else value
+    return _column(value)
+
+
 def _columns(value: object) -> tuple[Column, ...]:
     return tuple(map(_column, value if isinstance(value, list) else [value]))
 
@@ -147,9 +162,9 @@ def _warn_of_offsets(samples: TwoClasses) -> None:
 
 
 class DataSection(Frozen):
-    file: str | None = None
+    file: Annotated[str | Array, PlainValidator(_file)] | None = None
     source: Annotated[str, PlainValidator(_source)] | None = None
-    labels: Annotated[Column, PlainValidator(_column)] | None = None
+    labels: Annotated[Column | Array, PlainValidator(_labels)] | None = None
     classes: Annotated[tuple[str, str], PlainValidator(_classes)]
     snr_db: Formula = _CLEAN
     normalise: StrictBool = True
@@ -174,7 +189,10 @@ class DataSection(Frozen):
     def load(self, base: Path) -> RealData:
         """Read the samples. Paths are relative to `base`."""
         paths = self._paths(base)
-        column = None if "labels" in paths else self.labels
+        arrays = {key: value for key, value in self if isinstance(value, np.ndarray)}
+        column = None if "labels" in paths or isinstance(self.labels, np.ndarray) else self.labels
+        if "labels" in arrays and "file" not in arrays:
+            raise InputError("data.labels: an array of labels goes with an array in data.file")
         options = TableOptions(
             column, self.drop, self.header, self.index, self.decimal, bool(self.transpose)
         )
@@ -184,8 +202,13 @@ class DataSection(Frozen):
                 dataset = datasets.fetch(self.source, options, self.classes)
                 batches, sums = dataset.batches(), {"source": dataset.checksum()}
         else:
-            batches = file_batches(paths["file"], paths.get("labels"), options, self.classes)
+            if arrays:
+                labels = arrays.get("labels", paths.get("labels"))
+                batches = held_batches(arrays["file"], labels, options, self.classes)
+            else:
+                batches = file_batches(paths["file"], paths.get("labels"), options, self.classes)
             sums = {key: files.checksum(path) for key, path in paths.items()}
+            sums |= {key: array_checksum(values) for key, values in arrays.items()}
         samples = TwoClasses.keep(batches, self.classes, self.normalise)
         _warn_of_a_dominant_feature(samples)
         if self.snr_db != _CLEAN:
@@ -195,8 +218,9 @@ class DataSection(Frozen):
 
     def _paths(self, base: Path) -> dict[str, Path]:
         """By key. `labels` may instead name a column of a table, or an array of the same file."""
-        if self.file is None:
-            return {}
+        if not isinstance(self.file, str):
+            names_a_file = self.file is not None and isinstance(self.labels, str)
+            return {"labels": _resolved(str(self.labels), base)} if names_a_file else {}
         paths = {"file": _resolved(self.file, base)}
         with located("data.file"):
             kind = files.format_of(paths["file"])
@@ -211,7 +235,9 @@ class DataSection(Frozen):
         return paths
 
     def _identity(self) -> dict[str, Any]:
-        keys = {key: value for key, value in self if value not in (None, ())}
+        keys = {key: value for key, value in self if value is not None}
+        if not self.drop:
+            del keys["drop"]
         if not self.transpose:
             keys.pop("transpose", None)
         lists = {key: list(value) for key, value in keys.items() if isinstance(value, tuple)}

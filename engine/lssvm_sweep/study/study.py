@@ -12,12 +12,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 
 from lssvm_sweep.data.sampler import MAX_SIZE
 from lssvm_sweep.errors import InputError, located
-from lssvm_sweep.expressions import Expression
+from lssvm_sweep.expressions import ONE, Expression
 from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.learners.classifiers import Classifier
+from lssvm_sweep.learners.own_estimator import Estimator
+from lssvm_sweep.own_code import Code
 from lssvm_sweep.specs import Frozen, Positive, digits, finite_value, round_half_up, whole
 from lssvm_sweep.study import document
-from lssvm_sweep.study.classes import ClassSection, GaussianClasses
+from lssvm_sweep.study.classes import Classes, ClassSection
 from lssvm_sweep.study.grid import Grid, GridSection
 from lssvm_sweep.study.names import TOP_LEVEL
 from lssvm_sweep.study.point import Point
@@ -27,7 +29,7 @@ from lssvm_sweep.study.validation import Formula, formula, validate
 MAX_TRIALS = 10_000_000
 MAX_TEST_POINTS = 1_000_000
 
-Population = GaussianClasses | RealData
+Population = Classes | RealData
 """What gives the model at each point."""
 
 _Natural = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(whole)]
@@ -78,27 +80,99 @@ class Study:
 
     @classmethod
     def from_dict(cls, keys: Mapping[str, Any]) -> Self:
-        """From the keys of a study file. Paths are relative to the working directory."""
+        """Make a study from the keys of a study file.
+
+        Parameters
+        ----------
+        keys
+            Paths are relative to the working directory. An array may stand wherever a file would,
+            and a function or an estimator wherever a reference to code would.
+
+        Returns
+        -------
+        Study
+
+        Examples
+        --------
+        >>> import lssvm_sweep as ls
+        >>> def signs(rng, size, p):
+        ...     return rng.choice([-1.0, 1.0], (size, p))
+        >>> grid = {"n": 64, "ratio": 2, "kernel": {"family": "gaussian", "sigma2": 1}}
+        >>> ls.Study.from_dict({"title": "Signs", "grid": grid, "class2": {"sample": signs}}).title
+        'Signs'
+        """
         return cls._checked("study", document.plain(keys), Path.cwd())
 
     @classmethod
-    def _checked(cls, name: str, keys: document.Document, base: Path) -> Self:
+    def of_store(cls, written: document.Document) -> Self:
+        """Make the study that a store records. One with any code in it is refused."""
+        return cls._checked("study", written, None)
+
+    @classmethod
+    def _checked(cls, name: str, keys: document.Document, base: Path | None) -> Self:
         _refuse_misplaced(keys)
         settings = validate(_SETTINGS, keys)
         _refuse_too_many_parameters(settings)
         population = _population(settings, base)
         p = population.p if isinstance(population, RealData) else None
-        grid = Grid.of(settings.grid, settings.parameters, p)
-        written = json.loads(json.dumps(keys), parse_constant=lambda text: str(float(text)))
+        grid = Grid.of(settings.grid, settings.parameters, p, base)
+        text = json.dumps(keys, default=_describe_object)
+        written = json.loads(text, parse_constant=lambda text: str(float(text)))
         study = cls(name, written, settings, grid, population)
-        for point in study.points:
-            population.at(point)
-            for label, classifier in grid.classifiers.items():
-                with located(f"grid.classifier: {label} at {point}"):
-                    classifier.check(point.n1, point.n - point.n1, point.p)
-        if unused := sorted(set(grid.parameters) - population.names):
+        study._check_points()
+        if unused := sorted(set(grid.parameters) - study._names_in_use()):
             raise InputError(f"parameters.{unused[0]}: no expression uses it; use it or remove it")
         return study
+
+    def _check_points(self) -> None:
+        scaling = {label: kernel for label, kernel in self.kernels.items() if kernel.names}
+        for point in self.points:
+            model = self.population.at(point)
+            if point is self.points[0]:
+                model.traces  # noqa: B018 (this tries out the user's sampler, if there is one)
+            with located("grid.gamma_scale"):
+                for gamma in point.scaled(self.gammas[:1] + self.gammas[-1:], model):
+                    if not 0 < gamma < math.inf:
+                        raise InputError(
+                            f"it gives gamma = {gamma:g} at {point}; keep that above 0"
+                        )
+            for label, kernel in scaling.items():
+                with located(f"grid.kernel: {label} at {point}"):
+                    point.resolved([kernel], model)
+            for label, classifier in self.classifiers.items():
+                with located(f"grid.classifier: {label} at {point}"):
+                    (resolved,) = point.resolved([classifier], model)
+                    resolved.check(point.n1, point.n - point.n1, point.p)
+
+    def _names_in_use(self) -> frozenset[str]:
+        arguments = (code.argument_names for code in self._makers)
+        names = (spec.names for spec in [*self.kernels.values(), *self.classifiers.values()])
+        return self.population.names.union(self.settings.grid.gamma_scale.names, *names, *arguments)
+
+    @property
+    def _makers(self) -> list[Code]:
+        return [spec.make for spec in self.classifiers.values() if isinstance(spec, Estimator)]
+
+    @property
+    def code(self) -> list[Code]:
+        """All the user's own code that a trial runs, the samplers first."""
+        samplers = self.population.code.values() if isinstance(self.population, Classes) else ()
+        return [*samplers, *self._makers]
+
+    @property
+    def code_checksums(self) -> dict[str, str]:
+        """By reference. Two samplers from Python may share one."""
+        checksums: dict[str, dict[str, None]] = {}
+        for code in self.code:
+            checksums.setdefault(code.reference, {})[code.checksum] = None
+        return {reference: " ".join(found) for reference, found in checksums.items()}
+
+    @property
+    def scales(self) -> dict[str, str]:
+        """The expressions of `gamma_scale` and `ratio_scale`, by key, unless they are 1."""
+        grid = self.settings.grid
+        both = {"grid.gamma_scale": grid.gamma_scale, "grid.ratio_scale": grid.ratio_scale}
+        return {key: scale.text for key, scale in both.items() if scale != ONE}
 
     @property
     def title(self) -> str:
@@ -128,6 +202,7 @@ class Study:
             "parameters": self.grid.parameters,
             **({"data": fixed} if isinstance(self.population, RealData) else fixed),
             "grid": list(self.grid.axes)[:3],
+            **self.scales,
         }
 
     @cached_property
@@ -136,11 +211,13 @@ class Study:
 
     def point(self, labels: Mapping[str, float]) -> Point:
         n = int(labels["n"])
-        p = int(labels["p"]) if "p" in labels else share(n, labels["ratio"])
+        p = int(labels["p"]) if "p" in labels else self.grid.dimension(n, labels["ratio"])
         n1 = share(n, labels["c1"])
         if not 1 <= p <= MAX_SIZE:
+            scale = self.grid.ratio_scale
+            scaled = "" if scale == ONE else f" with ratio_scale = {scale.text}"
             raise InputError(
-                f"grid.ratio: {digits(labels['ratio'])} gives p = {p:,} at n = {n}; "
+                f"grid.ratio: {digits(labels['ratio'])}{scaled} gives p = {p:,} at n = {n}; "
                 f"p must be from 1 to {MAX_SIZE:,}"
             )
         if n1 in (0, n):
@@ -158,6 +235,7 @@ class Study:
             n1=n1,
             n_test=n_test_at(self.settings.n_test, n),
             trials=_count("trials", self.settings.trials, n, 1, MAX_TRIALS),
+            gamma_scale=self.settings.grid.gamma_scale,
         )
 
 
@@ -172,7 +250,7 @@ def as_study(study: StudyLike) -> Study:
 
 
 def share(n: float, fraction: float) -> int:
-    """p from the ratio, or n1 from c1."""
+    """Return n1, given c1."""
     return round_half_up(n * fraction)
 
 
@@ -210,9 +288,14 @@ def _refuse_too_many_parameters(settings: Settings) -> None:
         )
 
 
-def _population(settings: Settings, base: Path) -> Population:
+def _describe_object(value: object) -> str:
+    """Return what a store records of an array, a function or an estimator in its study."""
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"
+
+
+def _population(settings: Settings, base: Path | None) -> Population:
     if settings.data is None:
-        return GaussianClasses.load((settings.class1, settings.class2), base)
+        return Classes.load((settings.class1, settings.class2), base)
     if classes := sorted(settings.model_fields_set & {"class1", "class2"}):
         raise InputError(f"{classes[0]}: [data] takes the place of the classes; remove one of them")
-    return settings.data.load(base)
+    return settings.data.load(base or Path())

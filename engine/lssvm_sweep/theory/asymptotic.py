@@ -61,6 +61,9 @@ def theorem(traces: Traces, n: Ints, n1: Ints, kernels: Sequence[Kernel], gamma:
     h_mean = 2 * SIGNS * c[:, None, ::-1] * c1c2 * D
     h_mean -= 2 * c1c2 * _diagonal_difference(traces, tau, kernels) / n[:, None, None]
     var = 8 * c1c2**2 * (V1 + V2 + V3)
+    # One class with no fourth moment spoils the training set, and so every prediction.
+    heavy_tailed = np.isnan(traces.kurtosis_term).any(axis=-1)
+    h_mean[heavy_tailed] = var[heavy_tailed] = np.nan
     # Gamma scales h, so it leaves the error alone.
     error = gaussian_error(h_mean, var)[:, :, None].repeat(len(gamma), axis=2)
     g = gamma[:, None]

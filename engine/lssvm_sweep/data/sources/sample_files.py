@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lssvm_sweep.arrays import Array
 from lssvm_sweep.data.sources import files
 from lssvm_sweep.data.sources.batches import Batch, Columns, as_floats
 from lssvm_sweep.data.sources.binary import HeldArray, StoredArray, open_array
@@ -38,6 +39,26 @@ def file_batches(
         return _libsvm_batches(path, given, options, classes)
     assert given
     return _stored_batches(path, given, options)
+
+
+def held_batches(
+    samples: Array, labels: Array | Path | None, options: TableOptions, classes: Collection[str]
+) -> Iterator[Batch]:
+    """Return the batches of an array that stands for a file."""
+    for key in ("labels", "header", "index", "decimal"):
+        if getattr(options, key) is not None:
+            raise InputError(f"data.{key}: data.file is an array, so it has no headings")
+    if labels is None:
+        raise InputError("data.labels: this key is required; give an array of one for each sample")
+    with located("data.labels"):
+        if isinstance(labels, Path):
+            given = read_labels(labels, classes)
+        else:
+            given = LabelFile(Path("data.labels"), array_labels(labels, classes))
+    with located("data.file"):
+        if samples.ndim < 2:
+            raise InputError(f"expected one row for each sample, not shape {samples.shape}")
+        yield from _array_batches(HeldArray(samples), given, options)
 
 
 def _check_keys(path: Path, kind: files.Format, labels: Path | None, options: TableOptions) -> None:

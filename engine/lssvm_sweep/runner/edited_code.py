@@ -1,0 +1,109 @@
+"""Whether a user's code, edited since a store's last run, still gives that store's numbers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lssvm_sweep.arrays import Array, Bools
+from lssvm_sweep.errors import InputError
+from lssvm_sweep.learners.classifiers import Classifier
+from lssvm_sweep.learners.own_estimator import Estimator
+from lssvm_sweep.own_code import Code
+from lssvm_sweep.runner.events import Listener
+from lssvm_sweep.store.identity import edited
+from lssvm_sweep.store.reader import Reader
+from lssvm_sweep.store.variables import CLASSIFIERS, LSSVM, Table
+from lssvm_sweep.study.study import Study
+from lssvm_sweep.trials.block import DONE, Block
+from lssvm_sweep.trials.execute import run_block
+
+_ROUNDING = {"float64": 1e-6, "float32": 1e-3}
+"""The change in the mean of h, in standard deviations, that another machine's rounding may make."""
+
+
+def require_same_numbers(study: Study, store: Reader, listen: Listener) -> None:
+    """Redo one finished trial for each edited reference, and refuse the study if it differs."""
+    for code in edited(store.root.attributes, study) if store.arrays else ():
+        classifiers = _runnable(study, store)
+        # A sampler shows in every cell, and most sharply in the LS-SVM's.
+        is_sampler = code.key.endswith(".sample")
+        uses = [c is not None and (is_sampler or _is_made_by(c, code)) for c in classifiers]
+        ways = [(LSSVM, np.array(True))] * is_sampler + [(CLASSIFIERS, np.array(uses, bool))]
+        for table, cells in ways:
+            if place := _first_finished(store, table, cells):
+                block = _block_at(study, store, table, place, classifiers)
+                changed = f"{code.key}: {code.reference} has changed since the last run, and"
+                trial = f"trial {place[-1]} at {block.point}"
+                found = run_block(study.population.at(block.point), block)
+                if not _agree(found, store, table, place, _ROUNDING[block.precision]):
+                    raise InputError(
+                        f"{changed} {trial} now gives other numbers than {store.location} holds; "
+                        "undo the change, or use another store"
+                    )
+                listen(f"{changed} {trial} gives the same numbers")
+                break
+
+
+def _runnable(study: Study, store: Reader) -> list[Classifier | None]:
+    """Return the store's classifiers with the study's code in them, or None where it has none."""
+    own = {code.reference: code for code in study.code}
+
+    def runnable(classifier: Classifier) -> Classifier | None:
+        if not isinstance(classifier, Estimator):
+            return classifier
+        code = own.get(classifier.make.reference)
+        return classifier.model_copy(update={"make": code}) if code else None
+
+    return list(map(runnable, store.layout.grid.classifiers.values()))
+
+
+def _is_made_by(classifier: Classifier, code: Code) -> bool:
+    return isinstance(classifier, Estimator) and classifier.make == code
+
+
+def _first_finished(store: Reader, table: Table, cells: Bools) -> tuple[int, ...]:
+    """Return the index in `status` of a finished trial of these cells, the smallest n first."""
+    if table.status in store.arrays and cells.any():
+        status = store.arrays[table.status]
+        for region in map(status.region_of, sorted(store.stored(table.status))):
+            if (done := (status[region] == DONE) & cells[..., None]).any():
+                first = np.unravel_index(done.argmax(), done.shape)
+                return tuple(int(part.start + i) for part, i in zip(region, first, strict=True))
+    return ()
+
+
+def _block_at(
+    study: Study,
+    store: Reader,
+    table: Table,
+    place: tuple[int, ...],
+    classifiers: list[Classifier | None],
+) -> Block:
+    """Return the block of one cell and one trial. The study need not have either."""
+    grid = store.layout.grid
+    members: dict[str, Any] = grid.members | {"classifier": tuple(classifiers)}
+    at = {dim: members[dim][i] for dim, i in zip((*grid.axes, *table.dims), place, strict=False)}
+    is_lssvm = table is LSSVM
+    return Block(
+        point=study.point({dim: at[dim] for dim in grid.axes}),
+        trials=range(place[-1], place[-1] + 1),
+        kernels=(at["kernel"],) if is_lssvm else (),
+        gammas=(at["gamma"],) if is_lssvm else (),
+        cells=np.full((int(is_lssvm),) * 2, True),
+        classifiers=() if is_lssvm else (at["classifier"],),
+        keep_scores=0,
+        precision=study.settings.precision,
+    )
+
+
+def _agree(
+    found: Mapping[str, Array], store: Reader, table: Table, place: tuple[int, ...], rounding: float
+) -> bool:
+    def stored(name: str) -> Array:
+        return store.arrays[name][tuple(slice(i, i + 1) for i in place)].ravel()
+
+    if table is CLASSIFIERS:
+        return np.array_equal(found[table.error].ravel(), stored(table.error))
+    change = np.abs(found["h_mean"].ravel() - stored("h_mean"))
+    return bool((change <= rounding * np.sqrt(stored("h_var").max())).all())

@@ -1,0 +1,318 @@
+"""A user's own sampler and estimator: from a file, from Python, and in a store."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+from sklearn.kernel_approximation import RBFSampler
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.pipeline import make_pipeline
+
+import lssvm_sweep as ls
+from lssvm_sweep.runner.missing import block_of
+from lssvm_sweep.trials.execute import run_block
+from studies import keys, save, tiny
+
+MINE = """
+import numpy as np
+
+def draw(rng, size, p, nu):
+    return rng.standard_normal((size, p)) * np.sqrt((nu - 2) / rng.chisquare(nu, (size, 1)))
+
+class Centroids:
+    def __init__(self, lean):
+        self.lean = lean
+    def fit(self, x, y):
+        self.w = y @ x
+    def predict(self, x):
+        return x @ self.w + self.lean
+
+def centroids(n, lean):
+    return Centroids(lean / n)
+"""
+OWN = {
+    "class2__sample": "mine.py:draw",
+    "parameters": {"nu": 6},
+    "grid__classifier": {
+        "family": "estimator",
+        "make": "mine.py:centroids",
+        "options": {"lean": 0},
+    },
+}
+
+
+def signs(rng, size, p):
+    return rng.choice([-1.0, 1.0], (size, p))
+
+
+def estimator(make, **options):
+    return {"family": "estimator", "make": make, "options": options}
+
+
+def results(study):
+    point = study.points[0]
+    return run_block(study.population.at(point), block_of(study, point, range(point.trials)))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "mine.py").write_text(MINE)
+    save(tmp_path / "s.toml", **OWN)
+    return tmp_path
+
+
+def run(folder, client, **overrides):
+    study = ls.Study.load(folder / "s.toml", overrides)
+    return ls.run(study, folder / "s.zarr", client=client, quiet=True)
+
+
+def edit(folder, old, new):
+    assert old in MINE
+    (folder / "mine.py").write_text(MINE.replace(old, new))
+
+
+def test_a_file_reaches_workers_that_cannot_see_it(folder, client):
+    study = ls.Study.load(folder / "s.toml")
+    (folder / "mine.py").unlink()
+    ds = ls.run(study, folder / "s.zarr", client=client, quiet=True).isel(n=0).squeeze()
+    trial = ls.replay(xr.open_zarr(folder / "s.zarr"), trial=2, n=12, study=study)
+    assert np.allclose(ds["h_mean"].sel(trial=2), trial["h"].mean("sample"), rtol=1e-9, atol=0)
+    above = (trial["x_test"] @ (trial["y_train"] @ trial["x_train"]) > 0).mean("sample").values
+    assert ds["classifier_error"].sel(trial=2).values.tolist() == [above[0], 1 - above[1]]
+
+
+def test_functions_estimators_and_arrays_from_python_equal_their_files(folder, client):
+    cov, mean = np.eye(6) + 0.5, np.arange(6) / 4
+    np.save(folder / "C.npy", cov)
+    np.save(folder / "mu.npy", mean)
+    (folder / "signs.py").write_text(
+        "def signs(rng, size, p): return rng.choice([-1., 1.], (size, p))"
+    )
+
+    def stored(name, sample, classifier, cov, mean):
+        class2 = {"sample": sample, "cov": {"file": cov}, "mean": {"file": mean}}
+        study = keys(grid__p=6, class2=class2, grid__classifier=classifier | {"name": "logistic"})
+        ds = ls.run(study, folder / name, client=client, quiet=True)
+        return ds[["h_mean", "classifier_error"]].reset_coords(drop=True)
+
+    files = estimator("sklearn.linear_model:LogisticRegression", C=0.1)
+    expected = stored("a", f"{folder}/signs.py:signs", files, folder / "C.npy", folder / "mu.npy")
+    assert expected["h_mean"].notnull().all()
+    found = stored("b", signs, estimator(LogisticRegression(C=0.1)), cov, mean)
+    xr.testing.assert_equal(found, expected)
+
+
+def test_no_theory_takes_an_own_sampler_for_gaussian(folder, client):
+    ds = run(folder, client, **{"grid.classifier": {"family": "svm"}})
+    assert ds["classifier_theory_error"].isnull().all()
+    for prefix in ("theory", "refined"):
+        assert ds[f"{prefix}_error"].isnull().all()
+        assert all("own sampler" in why for why in ds[f"{prefix}_reason"].values.ravel())
+    assert ds[["theory_h_mean", "refined_h_mean", "mean_distance"]].count().to_array().sum() == 0
+
+
+def test_a_sample_is_shifted_and_coloured():
+    class2 = {"sample": signs, "mean": [3], "cov": {"diagonal": [1, 4]}}
+    study = tiny(grid__p=3, class2=class2)
+    point = study.points[0]
+    x = study.population.at(point).samples(point.draw(0))[0][point.n1 :]
+    assert [sorted(set(column)) for column in x.T] == [[2, 4], [-2, 2], [-1, 1]]
+
+
+@pytest.mark.parametrize(("sd", "tolerance"), [(1, 1e-15), (10, 0.05)])
+def test_tau_is_exact_for_white_samples_and_measured_for_others(sd, tolerance):
+    def draw(rng, size, p):
+        return 7 + sd * rng.standard_normal((size, p))
+
+    tau = ls.surfaces(keys(class1={"sample": draw}, class2={"sample": draw}))["tau"]
+    np.testing.assert_allclose(tau, 2 * sd**2, rtol=tolerance)
+
+
+def test_an_estimator_equals_the_family_that_wraps_it():
+    own = estimator("sklearn.tree:DecisionTreeClassifier", max_features="p/8", splitter="random")
+    built_in = {"family": "tree", "max_features": 3, "splitter": "random"}
+    first, second = results(tiny(grid__classifier=[own, built_in]))["classifier_error"]
+    np.testing.assert_array_equal(first, second)
+
+
+def test_own_code_is_seeded_by_the_trial_and_disturbs_no_other_cell():
+    class Vandal(RidgeClassifier):
+        def fit(self, x, y):
+            x[:] = np.random.default_rng().random(x.shape)
+            return super().fit(x, y)
+
+        def predict(self, x):
+            x[:] = 0
+            return super().predict(x)
+
+    def features(width):
+        return make_pipeline(RBFSampler(gamma=0.02, n_components=width), RidgeClassifier())
+
+    others = [estimator(features, width="p/2"), {"family": "svm"}]
+    alone, beside = (
+        results(tiny(grid__classifier=c)) for c in (others, [estimator(Vandal), *others])
+    )
+    np.testing.assert_array_equal(alone["classifier_error"], beside["classifier_error"][1:])
+    np.testing.assert_array_equal(alone["h_mean"], beside["h_mean"])
+
+
+def test_a_function_gets_what_it_names_and_a_class_only_its_options():
+    def make(n, C, seed, rng, size, kind, layers, share, penalty):
+        raise ValueError([n, C, seed == 0, type(rng).__name__, size, kind, layers, share, penalty])
+
+    options = {
+        "size": "2*p",
+        "kind": "newton-cg",
+        "layers": [["n", 2]],
+        "share": 1.0,
+        "penalty": None,
+    }
+    with pytest.raises(ls.RunError) as caught:
+        tiny(parameters={"C": 0.5}, grid__classifier=estimator(make, **options))
+    assert "[12, 0.5, True, 'Generator', 48, 'newton-cg', (12, 2), 1.0, None]" in str(caught.value)
+    with pytest.raises(ls.InputError, match=r"parameters.C: no expression uses it"):
+        tiny(parameters={"C": 0.5}, grid__classifier=estimator(LogisticRegression))
+
+
+def test_options_expand_and_are_labelled():
+    make = "sklearn.ensemble:RandomForestClassifier"
+    entry = estimator(make, n_estimators={"log2": [1, 2], "num": 2}, max_features=[1, 1.0])
+    assert list(tiny(grid__classifier=entry).classifiers) == [
+        f"estimator(make={make},max_features={features},n_estimators={trees})"
+        for trees in (2, 4)
+        for features in ("1", "1.0")
+    ]
+
+
+def test_an_edit_that_keeps_the_numbers_keeps_the_store(folder, client):
+    before = run(folder, client).load()
+    edit(folder, "self.w = y @ x", "self.w = x.T @ y  # the same")
+    after = run(folder, client, trials=8)
+    assert (after["status"] == 1).all()
+    xr.testing.assert_equal(after["h_mean"].isel(trial=slice(6)), before["h_mean"])
+    assert after.attrs["code"] != before.attrs["code"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key"),
+    [("(nu - 2)", "(nu - 2.001)", "class2.sample"), ("y @ x", "-y @ x", "grid.classifier.make")],
+)
+@pytest.mark.parametrize("overrides", [{}, {"grid.n": 30, "grid.classifier.options.lean": 1}])
+def test_an_edit_that_changes_the_numbers_is_refused(folder, client, old, new, key, overrides):
+    before = run(folder, client).load()
+    edit(folder, old, new)
+    with pytest.raises(ls.InputError, match=f"{key}: mine.py:.* has changed.* trial 0 at n = 12"):
+        run(folder, client, **overrides)
+    xr.testing.assert_identical(xr.open_zarr(folder / "s.zarr")["status"].load(), before["status"])
+    edit(folder, old, old)
+    assert (run(folder, client, trials=7)["status"] == 1).all()
+
+
+def test_a_store_is_read_and_reported_where_its_code_does_not_exist(folder, client):
+    ds = run(folder, client)
+    # Any import of the file would now fail loudly.
+    (folder / "mine.py").write_text("raise SystemExit('imported')")
+    assert ls.compare(ds)["simulated"].notnull().all()
+    with pytest.raises(ls.InputError, match=r"class2.sample .* pass study="):
+        ls.replay(ds, trial=0, n=12)
+
+
+@pytest.mark.slow
+def test_no_command_that_reads_a_store_imports_its_code(folder, client):
+    (folder / "installed.py").write_text("")
+    run(folder, client)
+    for path in (folder / "s.zarr").glob("zarr.json"):
+        path.write_text(path.read_text().replace("mine.py:centroids", "installed:centroids"))
+    for name in ("mine.py", "installed.py"):
+        (folder / name).write_text("open('imported', 'w')")
+    commands = "status", "compare", "report", "verify"
+    for command in [
+        *([name, "s.zarr"] for name in commands),
+        ["merge", "s.zarr", "s.zarr", "--out", "m"],
+    ]:
+        subprocess.run([sys.executable, "-m", "lssvm_sweep", *command], cwd=folder, check=True)
+    assert not (folder / "imported").exists()
+    assert "mine.py:draw" in json.dumps(xr.open_zarr(folder / "m").attrs["code"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "self.w = y @ x",
+            "raise ValueError('oops')",
+            "(?s)make: .*in fit\n    raise ValueE.*oops",
+        ),
+        ("x @ self.w + self.lean", "x", r"make: predict gave shape \(16, "),
+        (
+            "    return rng",
+            "    assert size != 8\n    return rng",
+            "(?s)class2.sample: .*size != 8",
+        ),
+        ("(nu - 2)", "(np.nan if size == 8 else nu - 2)", "class2.sample: mine.py:draw gave NaN"),
+    ],
+)
+def test_a_fault_on_a_worker_stops_the_run_and_fails_no_trial(folder, client, old, new, message):
+    edit(folder, old, new)
+    with pytest.raises((ls.RunError, ls.InputError), match=message):
+        run(folder, client)
+    ds = xr.open_zarr(folder / "s.zarr")
+    assert (ds["status"] != 2).all()
+    assert (ds["classifier_status"] != 2).all()
+
+
+@pytest.mark.parametrize(
+    ("sample", "message"),
+    [
+        ("mien.py:draw", "there is no file .*mien.py; did you mean 'mine.py'"),
+        ("mine.py:drew", "mine.py has no 'drew'; did you mean 'draw'"),
+        ("mine.py", 'expected "file.py:name" or "module:name"'),
+        ("mine:draw", 'the module mine is not installed.* "mine.py:draw"'),
+        ("broken.py:draw", "(?s)running .*broken.py raised SyntaxError.*def draw"),
+        ("mine.py:draw", r"mine.py:draw cannot be called as draw\(rng, size, p\): .*'nu'"),
+        ("numpy:pi", "numpy:pi cannot be called"),
+        (3, 'expected "file.py:name", "module:name" or a function, not 3'),
+        (lambda rng, size, p: np.ones((p, size)), r"shape \(24, 256\); .* = \(256, 24\)"),
+        (lambda rng, size, p: np.full((size, p), np.nan), "gave NaN"),
+        (lambda rng, size, p: None, "gave None; it must give a NumPy array"),
+    ],
+)
+def test_a_bad_sampler_is_refused_at_once_by_its_key(folder, monkeypatch, sample, message):
+    monkeypatch.chdir(folder)
+    (folder / "broken.py").write_text("def draw(:")
+    with pytest.raises(ls.InputError, match=message) as caught:
+        tiny(class2__sample=sample)
+    assert str(caught.value).startswith("class2.sample: ")
+
+
+@pytest.mark.parametrize(
+    ("classifier", "message"),
+    [
+        (estimator("sklearn.linear_model:Logistic"), r"make: .* has no 'Logistic'"),
+        (estimator("sklearn.linear_model:Ridge", C=1), "make: .* unexpected keyword argument 'C'"),
+        (estimator("sklearn.decomposition:PCA"), "make: a PCA lacks fit or predict"),
+        (estimator(LogisticRegression()), 'make: .* add name = "..."'),
+        (estimator(LogisticRegression, random_state=1), "options: remove random_state"),
+        (estimator(LogisticRegression, C=np.exp), "options: an option is a number, text"),
+        ({"family": "estimator"}, "grid.classifier.make: this key is required"),
+    ],
+)
+def test_a_bad_estimator_is_refused_at_once_by_its_key(classifier, message):
+    with pytest.raises(ls.InputError, match=message):
+        tiny(grid__classifier=classifier)
+
+
+def test_two_functions_of_one_name_are_not_taken_for_one():
+    def ridge(alpha):
+        def make():
+            return RidgeClassifier(alpha)
+
+        return estimator(make)
+
+    with pytest.raises(ls.InputError, match=r"classifier\[1\].make: another is called make too"):
+        tiny(grid__classifier=[ridge(1), ridge(2)])
+    named = [ridge(alpha) | {"name": f"ridge {alpha}"} for alpha in (1, 2)]
+    assert list(tiny(grid__classifier=named).classifiers) == ["ridge 1", "ridge 2"]
