@@ -43,6 +43,23 @@ def test_the_example_study_loads(tmp_path):
 
 
 @pytest.mark.slow
+def test_own_code_runs_as_written_and_the_theorem_fails_for_the_student_t(tmp_path):
+    mine = [text for text in blocks("own-code.md", "python") if text.startswith("# mine.py")]
+    page = [text for text in blocks("own-code.md", "python") if text not in mine]
+    check = """
+import xarray as xr
+ds = xr.open_zarr("student.zarr")
+assert ls.error_rate(ds, of="classifier")["simulated"].max() < 0.45
+"""
+    (tmp_path / "mine.py").write_text("\n".join(mine))
+    (tmp_path / "student.toml").write_text(blocks("own-code.md", "toml")[0])
+    (tmp_path / "page.py").write_text("\n".join(["import lssvm_sweep as ls", *page, check]))
+    script = "\n".join([*blocks("own-code.md", "sh"), "python page.py"])
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("page", "made"), [("tutorial.md", "width.pdf"), ("api.md", "table.zarr")])
 def test_a_page_runs_as_written(page, made, tmp_path):
     for text in blocks(page, "toml"):

@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import lssvm_sweep as ls
 from lssvm_sweep.data.covariances import Diagonal, Toeplitz
@@ -21,6 +22,7 @@ from lssvm_sweep.data.entries import (
 )
 from lssvm_sweep.data.mixture import Mixture
 from lssvm_sweep.kernels import Gaussian, Laplace
+from lssvm_sweep.theory.controls import control_moments
 from lssvm_sweep.theory.refined import reasons, refine
 from lssvm_sweep.theory.refined.limit import entries_limit, gaussian_limit
 from lssvm_sweep.theory.refined.pair import pair_of
@@ -118,6 +120,30 @@ def test_each_quadrature_rule_has_its_distributions_moments(entries):
     skewness, kurtosis = entries.moments()
     found = [weights @ z**k for k in range(5)]
     assert found == pytest.approx([1, 0, 1, skewness, 3 + kurtosis], abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("entries", "law"),
+    [
+        (Uniform(), stats.uniform(-(3**0.5), 12**0.5)),
+        (TwoSidedExponential(), stats.laplace(scale=0.5**0.5)),
+        (Exponential(), stats.expon(-1)),
+        (Student(12), stats.t(12, scale=(10 / 12) ** 0.5)),
+    ],
+)
+def test_the_controls_agree_with_a_plain_integration_of_the_density(entries, law):
+    class Integrated(type(entries)):
+        def quadrature(self, nodes):
+            edges = np.unique(np.clip(np.sinh(np.linspace(-5, 5, 41)), *law.support()))
+            z, weights = np.polynomial.legendre.leggauss(8)
+            half = np.diff(edges)[:, None] / 2
+            z = edges[:-1, None] + half * (z + 1)
+            return z.ravel(), (half * weights * law.pdf(z)).ravel()
+
+    models = (mixture(16, z) for z in (entries, Integrated(**vars(entries))))
+    found, expected = (control_moments(model, 8, 3, [KERNEL, Laplace(sigma=1)]) for model in models)
+    assert np.isfinite(found)[:, :, 0].tolist() == [[True, False]] * 2
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
 def test_the_refined_theory_follows_a_simulation_of_two_different_distributions():

@@ -1,7 +1,7 @@
 """The exact mean M0 and variance W0 of h0, the limit of h / gamma as gamma -> 0.
 
 They make h0 a control variate, and any error in them would go straight into an estimate. So they
-are given only where part A of the refined theory has a closed form.
+are given only where part A of the refined theory has a closed form, or a quadrature as good.
 """
 
 from collections.abc import Sequence
@@ -10,16 +10,18 @@ from typing import TypeGuard
 import numpy as np
 
 from lssvm_sweep.arrays import Floats
+from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.data.gaussian import GaussianMixture
 from lssvm_sweep.data.model import Model
 from lssvm_sweep.kernels import Gaussian, Kernel, Matched, Quadratic
 from lssvm_sweep.theory import refined
-from lssvm_sweep.theory.refined.limit import gaussian_limit
+from lssvm_sweep.theory.refined.limit import entries_limit, gaussian_limit
 from lssvm_sweep.theory.refined.pair import MAX_ORDER, order, pair_of
 
 NOT_EXACT = (
     "controls need Gaussian classes, a Gaussian or quadratic kernel under which h varies, and "
-    f"covariances that reduce to matrices of order {MAX_ORDER:,} or less"
+    f"covariances that reduce to matrices of order {MAX_ORDER:,} or less; other entries need a "
+    "Gaussian kernel and diagonal covariances"
 )
 
 _LEAST_VARIANCE = 1e-270
@@ -47,6 +49,9 @@ def control_moments(
         pair, sizes = pair_of(model, tolerance=1e-12), np.array([n1, n - n1], float)
         limit = gaussian_limit(pair, model.traces, sizes, [kernels[i] for i in closed])
         mean[closed], var[closed] = limit.mean, limit.var
+    elif not isinstance(model, Empirical | GaussianMixture):
+        limit = entries_limit(model, np.array([n1, n - n1], float), kernels)
+        mean, var = np.where(limit.reason[:, None] == "", [limit.mean, limit.var], np.nan)
     usable = np.isfinite(mean) & (var > _LEAST_VARIANCE) & (var < np.inf)
     return np.where(usable, mean, np.nan), np.where(usable, var, np.nan)
 
