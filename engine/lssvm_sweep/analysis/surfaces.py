@@ -96,5 +96,5 @@ def _lssvm(study: Study, theory: Theory, traces: Traces) -> dict[str, Array]:
 def _at_each_point(
     study: Study, theory: predictions.StoredTheory, cells: predictions.Cells
 ) -> dict[str, Array]:
-    found = [theory.at(study.population.at(point), point, cells) for point in study.points]
+    found = [theory.predict(study.population.at(point), point, cells) for point in study.points]
     return {name: np.stack([point[name] for point in found]) for name in theory.variables}

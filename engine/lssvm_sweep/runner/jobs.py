@@ -85,7 +85,7 @@ class Predictions:
         for row, point in enumerate(self.points):
             try:
                 with one_thread():
-                    found = theory.at(population.at(point), point, self.cells)
+                    found = theory.predict(population.at(point), point, self.cells)
             except Exception as error:  # It must cost neither the trials nor the other points.
                 problems.append(f"{theory.label} at {point} raised {type(error).__name__}: {error}")
                 continue

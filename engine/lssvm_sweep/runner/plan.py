@@ -90,7 +90,7 @@ def _theory_seconds(study: Study, theory: StoredTheory, points: Sequence[Point])
     for point in points[:: len(points) // _PILOT_POINTS + 1]:
         start = time.thread_time()
         with one_thread():
-            theory.at(study.population.at(point), point, Cells.of(few))
+            theory.predict(study.population.at(point), point, Cells.of(few))
         times.append(time.thread_time() - start)
         if sum(times) > _PILOT_SECONDS:
             break

@@ -95,7 +95,7 @@ class StoredTheory:
     values: dict[str, Variable]
     reason: str | None
     """The name of the variable that says why a cell has a NaN, if it can have one."""
-    predict: Callable[[Model, Point, Cells], dict[str, Array]]
+    formulas: Callable[[Model, Point, Cells], dict[str, Array]]
     """Returns each of its variables at one point, for cells that have been resolved there."""
     peak_bytes: Callable[[Model], int] = lambda model: 0
     optional: frozenset[str] = frozenset()
@@ -106,9 +106,9 @@ class StoredTheory:
         why = Variable(self.dims, f"why {self.label} is NaN", str)
         return self.values | ({self.reason: why} if self.reason else {})
 
-    def at(self, model: Model, point: Point, cells: Cells) -> dict[str, Array]:
+    def predict(self, model: Model, point: Point, cells: Cells) -> dict[str, Array]:
         """Return each of its variables at one point, for cells as a study states them."""
-        return self.predict(model, point, cells.resolved(model, point))
+        return self.formulas(model, point, cells.resolved(model, point))
 
 
 def _measures(model: Model, point: Point, cells: Cells) -> dict[str, Array]:
@@ -194,7 +194,7 @@ MEASURES = StoredTheory(
         "covariance_distance": Variable((), "tr((C2 - C1)^2) / p"),
     },
     reason=None,
-    predict=_measures,
+    formulas=_measures,
     optional=frozenset(["mean_distance", "covariance_distance"]),  # Unknown for a user's sampler.
 )
 REFINED = StoredTheory(
@@ -209,7 +209,7 @@ REFINED = StoredTheory(
         "refined_error": Variable(_BY_CLASS, "the refined theory's error at g = c2 - c1"),
     },
     reason="refined_reason",
-    predict=_refined,
+    formulas=_refined,
     peak_bytes=refined.peak_bytes,
     optional=frozenset(["refined_skewness"]),
 )
@@ -222,7 +222,7 @@ SVM = StoredTheory(
         "classifier_theory_error": Variable(("classifier", "cls"), "the SVM's error in theory")
     },
     reason="classifier_theory_reason",
-    predict=_svm,
+    formulas=_svm,
     peak_bytes=lambda model: refined.peak_bytes(model) if isinstance(model, GaussianMixture) else 0,
 )
 THEORIES = [
@@ -238,7 +238,7 @@ THEORIES = [
             "theory_error": Variable(_BY_CLASS, "the theorem's error at g = c2 - c1"),
         },
         reason="theory_reason",
-        predict=_theorem,
+        formulas=_theorem,
     ),
     StoredTheory(
         name="controls",
@@ -251,7 +251,7 @@ THEORIES = [
             "theory_control_spread": Variable(("kernel",), "sd of log f, for a Gaussian kernel"),
         },
         reason="theory_control_reason",
-        predict=_controls,
+        formulas=_controls,
         peak_bytes=controls.peak_bytes,
     ),
     REFINED,
