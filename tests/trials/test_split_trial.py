@@ -64,7 +64,7 @@ def test_every_family_and_gamma_gives_the_whole_trial(n, p, count):
 @pytest.mark.parametrize(("precision", "tolerance"), [("float64", 1e-8), ("float32", 1e-3)])
 def test_strips_of_many_bands_and_panels_give_the_whole_trial(precision, tolerance):
     model, kernels = slides_model(300), [*KERNELS[1:7:2], *INNER_KERNELS[:2]]
-    block = block_of(model, 700, kernels, [1, 30], n_test=100, keep_scores=1, precision=precision)
+    block = block_of(model, 900, kernels, [1, 30], n_test=100, keep_scores=1, precision=precision)
     assert_split_equals_whole(model, block, 2, tolerance)
 
 

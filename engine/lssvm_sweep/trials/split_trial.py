@@ -4,7 +4,6 @@ import numpy as np
 
 from lssvm_sweep.arrays import Array
 from lssvm_sweep.data.model import Model
-from lssvm_sweep.learners.lssvm.geometry import needs_lengths
 from lssvm_sweep.learners.lssvm.strips import MOST_STEPS, Holders, Strip, Strips, cut, entries
 from lssvm_sweep.trials.block import Block
 from lssvm_sweep.trials.decisions import decisions_from
@@ -44,9 +43,7 @@ def build_strip(model: Model, block: Block, own: range) -> Strip:
     (trial,), point = block.trials, block.point
     pieces, tau = model.pieces([point.draw(trial)]), float(model.traces.tau(point.c1))
     reuse_freed_memory()
-    return Strip.from_pieces(
-        pieces, own, point.p, tau, block.precision, needs_lengths(block.kernels)
-    )
+    return Strip.from_pieces(pieces, own, 2 * point.n_test, point.p, tau, block.precision)
 
 
 def run_strips(model: Model, block: Block, holders: Holders) -> dict[str, Array]:

@@ -6,7 +6,7 @@ held: each product evaluates them afresh.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -22,8 +22,8 @@ from lssvm_sweep.learners.lssvm.geometry import Between, to_distances
 
 MOST_STEPS = 500
 """Of Lanczos. Each keeps two vectors for every kernel, and there is no direct solver to turn to."""
-_BAND = 256
-"""Enough samples for a matrix product to run at full speed."""
+_BAND, _TILE_WIDTH = 512, 4096
+"""A tile's rows and columns: enough for a matrix product to run near its full speed."""
 
 T = TypeVar("T")
 
@@ -37,26 +37,29 @@ def cut(n: int, tests: int, count: int) -> list[range]:
 
 
 def entries(own: range, tests: int) -> int:
-    """How many distances a strip holds."""
-    return sum(len(band) * (tests + band.stop) for band in _bands(own))
+    """Return how many distances a strip holds."""
+    return sum(len(band) * (tests + band.stop) for band in _parts(own, _BAND))
 
 
-def _bands(own: range) -> list[range]:
-    return [own[start : start + _BAND] for start in range(0, len(own), _BAND)]
+def _parts(samples: range, size: int) -> list[range]:
+    return [samples[start : start + size] for start in range(0, len(samples), size)]
 
 
-class _Band(NamedTuple):
-    """A few of a strip's own samples, as the columns of two sets of pairs."""
+class _Tile(NamedTuple):
+    """The pairs of one range of samples with another."""
 
-    own: range
-    train: Between
-    """Its rows are the training samples up to the last of its own."""
-    test: Between
+    rows: slice
+    columns: slice
+    pairs: Between
 
 
 @dataclass(frozen=True, eq=False)
 class Strip:
-    bands: Sequence[_Band]
+    own: range
+    train: Sequence[_Tile]
+    """Their rows are own samples. Their columns are the same samples, or earlier ones."""
+    test: Sequence[_Tile]
+    """Their rows are the test samples, and their columns are own samples."""
     least: Floats
     """(1, 1): its least distance between two training samples."""
 
@@ -65,82 +68,91 @@ class Strip:
         cls,
         pieces: Iterable[tuple[Floats, Floats]],
         own: range,
+        tests: int,
         p: int,
         tau: float,
         precision: str,
-        with_lengths: bool,
     ) -> Self:
         """As `geometry.from_pieces`, for one trial, of which it keeps what concerns `own`."""
-        products, norms, lengths = _products(pieces, own, p, precision, with_lengths)
-        tests, bands, leasts = len(norms) - own.stop, [], []
-        for band, u in zip(_bands(own), products, strict=True):
-            columns = slice(tests + band.start, tests + band.stop)
-            to_distances(u[None], norms[None, : len(u)], norms[None, columns], tau)
-            np.fill_diagonal(u[columns], np.inf)
-            leasts.append(u[tests:].min())
-            np.fill_diagonal(u[columns], -tau)
-            train, test = (
-                Between(tau, u[None, rows], (lengths[None, rows], lengths[None, columns]))
-                for rows in (slice(tests, len(u)), slice(tests))
-            )
-            bands.append(_Band(band, train, test))
-        return cls(bands, np.min(leasts).reshape(1, 1))
+        places, (norms, lengths) = _allocate(own, tests, precision), np.zeros((2, own.stop + tests))
+        syrk, gemm = get_blas_funcs(("syrk", "gemm"), dtype=precision)
+        for x, piece_lengths in _centred(pieces, own.stop, precision):
+            norms, lengths = norms + np.einsum("ij,ij->j", x, x), lengths + piece_lengths
+            for rows, columns, u in places:
+                if rows == columns:
+                    syrk(-2 / p, x[:, rows].T, 1.0, u.T, overwrite_c=True)
+                else:
+                    gemm(-2 / p, x[:, columns].T, x[:, rows].T, 1.0, u.T, 0, 1, overwrite_c=True)
+        norms, lengths = (norms / p).astype(precision)[None], lengths[None] / p
+
+        train, test, least = [], [], np.full((1, 1), np.inf, precision)
+        for rows, columns, u in places:
+            if rows == columns:
+                u += u.T
+                np.fill_diagonal(u, np.inf)
+            to_distances(u[None], norms[:, rows], norms[:, columns], tau)
+            pairs = Between(tau, u[None], (lengths[:, rows], lengths[:, columns]))
+            if rows.start < own.stop:
+                train.append(_Tile(rows, columns, pairs))
+                least = np.minimum(least, u.min())
+            else:
+                test.append(_Tile(rows, columns, pairs))
+            if rows == columns:
+                np.fill_diagonal(u, -tau)
+        return cls(own, train, test, least)
 
     def __sizeof__(self) -> int:
-        return sum(band.train.distances.nbytes + band.test.distances.nbytes for band in self.bands)
+        return sum(tile.pairs.distances.nbytes for tile in (*self.train, *self.test))
 
     def times(self, kernels: Sequence[Kernel], least: Floats, vectors: Floats) -> Floats:
-        """Its part of each matrix times its vector. Both end with the strip's own samples."""
-        variations = [kernel.variation(self.bands[0].train.tau, least) for kernel in kernels]
+        """Return its part of each matrix times its vector. Both end with its own samples."""
+        variations = [kernel.variation(self.train[0].pairs.tau, least) for kernel in kernels]
         products = np.zeros(vectors.shape)
-        for own, train, _ in self.bands:
-            columns = slice(own.start, own.stop)
-            for k, rows, (values,) in train.panels(kernels, variations):
-                # A pair with an earlier sample is held once, but is in the matrix twice.
-                earlier = values[: max(own.start - rows.start, 0)]
-                if len(earlier) < len(values) and kernels[k].geometry == "distance":
-                    np.fill_diagonal(values[len(earlier) :, max(rows.start - own.start, 0) :], 0)
-                products[k, rows] += values @ vectors[k, columns]
-                products[k, columns] += vectors[k, rows][: len(earlier)] @ earlier
+        for rows, columns, pairs in self.train:
+            for k, panel, (values,) in pairs.panels(kernels, variations):
+                if rows != columns:  # These pairs are held once, but are in the matrix twice.
+                    products[k, columns] += vectors[k, rows][panel] @ values
+                elif kernels[k].geometry == "distance":
+                    np.fill_diagonal(values[:, panel], 0)
+                products[k, rows][panel] += values @ vectors[k, columns]
         return products
 
     def products(self, kernels: Sequence[Kernel], least: Floats, weights: Floats) -> Floats:
-        """Its part of `Between.products` for the test set, from the weights of its own samples."""
-        first, total = self.bands[0].own.start, np.zeros(())
-        for own, _, test in self.bands:
-            columns = slice(own.start - first, own.stop - first)
-            total = total + test.products(kernels, least, weights[..., columns])
+        """Return its part of `Between.products`, from the weights of its own samples."""
+        total = np.zeros(())
+        for _, columns, pairs in self.test:
+            own = slice(columns.start - self.own.start, columns.stop - self.own.start)
+            total = total + pairs.products(kernels, least, weights[..., own])
         return total
 
 
-def _products(
-    pieces: Iterable[tuple[Floats, Floats]], own: range, p: int, precision: str, with_lengths: bool
-) -> tuple[list[Floats], Floats, Floats]:
-    """Each band's -2 x'y / p of centred samples, and their norms and lengths, as in `Within`.
+def _allocate(own: range, tests: int, precision: str) -> list[tuple[slice, slice, Floats]]:
+    """Return each tile's rows, columns and zeros. The test samples are numbered from `own.stop`."""
+    # One large array, which the system takes back as soon as the strip is dropped.
+    free, places = np.zeros(entries(own, tests), precision), []
+    for band in _parts(own, _BAND):
+        train = [(band, others) for others in (*_parts(range(band.start), _TILE_WIDTH), band)]
+        for rows, columns in *train, (range(own.stop, own.stop + tests), band):
+            u, free = np.split(free, [len(rows) * len(columns)])
+            where = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+            places.append((*where, u.reshape(len(rows), -1)))
+    return places
 
-    All run over the test samples, and then the training samples as far as they are needed.
+
+def _centred(
+    pieces: Iterable[tuple[Floats, Floats]], count: int, precision: str
+) -> Iterator[tuple[Floats, Floats]]:
+    """Yield each piece of the first `count` training samples and the test samples, centred.
+
+    With it comes each sample's squared length in that piece, before centring.
     """
-    gemm, bands = get_blas_funcs("gemm", dtype=precision), _bands(own)
     for i, ((train,), (test,)) in enumerate(pieces):
-        (width, n), tests = train.shape, test.shape[1]
         if i == 0:
-            # One large array, which the system takes back as soon as the strip is dropped.
-            ends = np.cumsum([len(band) * (tests + band.stop) for band in bands])
-            parts = np.split(np.empty(ends[-1], precision), ends[:-1])
-            products = [u.reshape(-1, len(band)) for u, band in zip(parts, bands, strict=True)]
-            norms, lengths = np.zeros((2, tests + own.stop))
-            buffer = np.empty(len(norms) * width, precision)
-        centre = train @ np.full(n, 1 / n)
-        samples = buffer[: len(norms) * width].reshape(-1, width)
-        for x, rows in (test, slice(tests)), (train[:, : own.stop], slice(tests, None)):
-            np.subtract(x.T, centre, out=samples[rows], casting="same_kind")
-            if with_lengths:
-                lengths[rows] += np.einsum("ij,ij->j", x, x)
-        norms += np.vecdot(samples, samples)
-        for band, u in zip(bands, products, strict=True):
-            columns, others = samples[tests + band.start : len(u)], samples[: len(u)]
-            gemm(-2 / p, columns.T, others.T, float(i > 0), u.T, trans_a=1, overwrite_c=True)
-    return products, (norms / p).astype(precision), lengths / p
+            buffer = np.empty((len(train), count + test.shape[1]), precision)
+        centre, x = train @ np.full((train.shape[1], 1), 1 / train.shape[1]), buffer[: len(train)]
+        np.subtract(train[:, :count], centre, out=x[:, :count], casting="same_kind")
+        np.subtract(test, centre, out=x[:, count:], casting="same_kind")
+        yield x, np.concatenate([np.einsum("ij,ij->j", z, z) for z in (train[:, :count], test)])
 
 
 class Holders(Protocol):
