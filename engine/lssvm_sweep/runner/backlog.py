@@ -271,7 +271,7 @@ class _TheoryQueue:
         return Job(work, memory, result_bytes=cells * _BYTES_PER_PREDICTION)
 
     def finish(self, work: Predictions, finished: Finished) -> None:
-        self.point_seconds[work.theory_name] = max(finished.cpu_seconds / len(work.points), 1e-5)
+        self.point_seconds[work.theory_name] = max(finished.wall_seconds / len(work.points), 1e-5)
         for name, values in finished.results[0].items():
             self._store.merge(name, values, work.indices, work.positions)
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
+from dask.task_spec import Task
 from distributed import get_worker
 
 from lssvm_sweep.arrays import Array, Ints
@@ -33,6 +34,7 @@ class Finished:
     failures: int = 0
     problems: list[str] = field(default_factory=list)
     cpu_seconds: float = 0.0
+    wall_seconds: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +124,19 @@ class Job:
         return pickle.dumps((versions.installed(), pickle.dumps(self)))
 
 
+class QueuedTask(Task):
+    """A task that waits on the scheduler until some thread is free.
+
+    Dask would send a run's first tasks, two for each thread, to the one worker that holds the data.
+    """
+
+    __slots__ = ()
+
+    @property
+    def data_producer(self) -> bool:
+        return True
+
+
 def hold(population: Population) -> Population:
     """As a task's result, the data moves between workers, and comes back if they are all lost."""
     return population
@@ -134,9 +149,10 @@ def perform(population: Population, packed: bytes) -> Finished:
         raise RunError(f"the worker {worker.address} has {mismatch}")
     job: Job = pickle.loads(pickled)
     with _MEMORY.reserved(job.memory, budget(worker.memory_manager.memory_limit)):
-        start = time.thread_time()
+        cpu, wall = time.thread_time(), time.monotonic()
         finished = job.work(population)
-        finished.cpu_seconds = time.thread_time() - start
+        finished.cpu_seconds = time.thread_time() - cpu
+        finished.wall_seconds = time.monotonic() - wall
         return finished
 
 

@@ -19,7 +19,7 @@ from lssvm_sweep import units
 from lssvm_sweep.errors import InputError, RunError
 from lssvm_sweep.runner.backlog import Backlog
 from lssvm_sweep.runner.events import Listener, Progress
-from lssvm_sweep.runner.jobs import Finished, Job, hold, perform
+from lssvm_sweep.runner.jobs import Finished, Job, QueuedTask, hold, perform
 from lssvm_sweep.runner.memory import limit_for
 from lssvm_sweep.runner.signals import Interrupts
 from lssvm_sweep.runner.workers import Workers
@@ -129,9 +129,8 @@ class Window:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 self._data = self._client.submit(hold, self._population, pure=False)
-        future = self._client.submit(
-            perform, self._data, job.packed(), key=next(self._keys), workers=only_on
-        )
+        task = QueuedTask(key := next(self._keys), perform, self._data, job.packed())
+        future = self._client.get({key: task}, key, workers=only_on, sync=False)
         self._flights.add(flight := _Flight(job, future, only_on, is_alone))
         future.add_done_callback(lambda _: self._news.put(flight))
 
