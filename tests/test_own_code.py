@@ -3,9 +3,11 @@
 import json
 import subprocess
 import sys
+import tomllib
 
 import numpy as np
 import pytest
+import tomli_w
 import xarray as xr
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -175,6 +177,13 @@ def test_a_function_gets_what_it_names_and_a_class_only_its_options():
     assert "[12, 0.5, True, 'Generator', 48, 'newton-cg', (12, 2), 1.0, None]" in str(caught.value)
     with pytest.raises(ls.InputError, match=r"parameters.C: no expression uses it"):
         tiny(parameters={"C": 0.5}, grid__classifier=estimator(LogisticRegression))
+
+
+def test_a_study_from_python_is_recorded_as_a_file_could_hold_it():
+    study = tiny(grid__classifier=estimator(LogisticRegression, class_weight=None, C=np.inf))
+    assert tomllib.loads(tomli_w.dumps(study.written))["grid"]["classifier"] == estimator(
+        "<LogisticRegression>", class_weight="<NoneType>", C="inf"
+    )
 
 
 def test_options_expand_and_are_labelled():

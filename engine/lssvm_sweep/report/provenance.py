@@ -58,5 +58,6 @@ def record(ds: xr.Dataset) -> Provenance:
 
     keys = ("seed", "precision", "sampler_version", "format_version")
     facts = {key.replace("_", " "): str(ds.attrs[key]) for key in keys if key in ds.attrs}
-    facts |= {f"SHA-256 of {key}": value for key, value in ds.attrs.get("checksums", {}).items()}
+    checksums = ds.attrs.get("checksums", {}) | ds.attrs.get("code", {})
+    facts |= {f"SHA-256 of {key}": value for key, value in checksums.items()}
     return Provenance(steps, max(len(runs) - MAX_RUNS, 0), facts)

@@ -1,6 +1,5 @@
 """A study, read and checked in full."""
 
-import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -116,9 +115,7 @@ class Study:
         population = _population(settings, base)
         p = population.p if isinstance(population, RealData) else None
         grid = Grid.of(settings.grid, settings.parameters, p, base)
-        text = json.dumps(keys, default=_describe_object)
-        written = json.loads(text, parse_constant=lambda text: str(float(text)))
-        study = cls(name, written, settings, grid, population)
+        study = cls(name, _recorded(keys), settings, grid, population)
         study._check_points()
         if unused := sorted(set(grid.parameters) - study._names_in_use()):
             raise InputError(f"parameters.{unused[0]}: no expression uses it; use it or remove it")
@@ -288,9 +285,19 @@ def _refuse_too_many_parameters(settings: Settings) -> None:
         )
 
 
-def _describe_object(value: object) -> str:
-    """Return what a store records of an array, a function or an estimator in its study."""
-    return f"<{getattr(value, '__name__', type(value).__name__)}>"
+def _recorded(value: Any) -> Any:
+    """Return keys as both JSON and TOML can hold them. An object is known by its name alone."""
+    match value:
+        case dict():
+            return {key: _recorded(item) for key, item in value.items()}
+        case list():
+            return [_recorded(item) for item in value]
+        case float() if not math.isfinite(value):
+            return str(value)
+        case str() | int() | float():
+            return value
+        case _:
+            return f"<{getattr(value, '__name__', type(value).__name__)}>"
 
 
 def _population(settings: Settings, base: Path | None) -> Population:
