@@ -18,7 +18,8 @@ from studies import keys
 
 STUDY = {
     "trials": 20,
-    "grid__n": [12, 16, 20],
+    "grid__n": [32, 40, 48],
+    "grid__c1": 0.5,
     "grid__gamma": 1,
     "grid__kernel": {"family": "gaussian", "sigma2": 1},
     "grid__classifier": {"family": "mlp", "max_iter": 1, "hidden_layer_sizes": [[2]]},
@@ -51,13 +52,13 @@ def renamed(ds, first, *others):
 
 def analysed(ds, name):
     results = [
-        ls.compare(ds, "refined"),
+        ls.compare(ds, "refined", controls=True),
         ls.error_rate(ds, "optimal"),
         ls.error_rate(ds, [0.1, 0.2]),
         ls.difference(ds, {name: 1}, {name: 2}),
         ls.difference(ds, {name: 1, "classifier_family": "mlp"}, {name: 2}),
         ls.moments(ds),
-        ls.convergence(ds),
+        ls.convergence(ds, controls=True),
     ]
     assert all(name in result.dims for result in (*results[:3], *results[5:]))
     return [each.values.ravel() for result in results for each in result.data_vars.values()]
@@ -65,7 +66,7 @@ def analysed(ds, name):
 
 def written(ds):
     """The numbers on the terminal, in the CSV file and in the report."""
-    found, comparison = Findings.of(ds, "asymptotic"), Comparison.of(ds, "refined")
+    found, comparison = Findings.of(ds, "asymptotic"), Comparison.of(ds, "refined", controls=True)
     with contextlib.redirect_stdout(io.StringIO()) as text:
         for each in (comparison, Comparison.of(ds, "asymptotic")):
             each.print()

@@ -33,7 +33,7 @@ def assert_share(events, expected):
 @given(st.floats(-1, 1), st.floats(-5, 5), st.floats(-50, 50))
 def test_the_limit_of_an_exact_series_is_recovered(limit, a, b):
     fit = fit_limit(*exact(limit + a / N**0.5 + b / N))
-    found = np.ravel([fit.limit, fit.fit_a, fit.fit_b, fit.chi2, fit.dof])
+    found = np.ravel([fit.limit, *fit.coefficients.T[:2], fit.chi2, fit.dof])
     assert found == pytest.approx([limit, a, b, 0, 2], abs=1e-9)
 
 
@@ -60,12 +60,44 @@ def test_a_forecast_does_not_excuse_a_wrong_limit_that_it_shares():
     assert fit_limit(*exact(gap), forecast=gap).p_value < 1e-9
 
 
+SEVEN = 32.0 * 2 ** np.arange(7)
+
+
+def precise(gap, se=1e-5):
+    shape = (len(gap), len(SEVEN))
+    return fits.fit_precise_limit(SEVEN, np.array(gap), np.full(shape, se), np.full(shape, 100))
+
+
+def test_a_precise_fit_goes_one_degree_beyond_the_least_that_fits():
+    x = SEVEN**-0.5
+    gaps = [x - x**2, x + 30 * x**3, np.where(SEVEN < 512, x + 30 * x**3, np.nan)]
+    fit = precise(gaps)
+    assert fit.degree.tolist() == [3, 4, 3]
+    assert fit.limit == pytest.approx(0, abs=1e-10)
+    # With no size to spare, the bias is what the last degree changed.
+    assert fit.limit_bias[2] == pytest.approx(np.polyfit(x[:4], gaps[2][:4], 2)[-1])
+
+
+def test_a_degree_that_changes_nothing_by_chance_does_not_hide_the_bias():
+    x = SEVEN**-0.5
+    change = [np.polyfit(x, x**k, 2)[-1] - np.polyfit(x, x**k, 3)[-1] for k in (3, 4)]
+    fit = precise([x + 5 * x**2 + 2 * (x**4 - change[1] / change[0] * x**3)], se=1e-5)
+    assert fit.degree == 3 and abs(fit.limit) > 2.5 * fit.limit_se
+    assert fit.p_value > 0.5
+
+
+def test_a_precise_fit_accepts_an_endless_series_and_rejects_a_tiny_limit():
+    gap = 1 / (SEVEN**0.5 + 3) + 1e-5 * np.random.default_rng(0).standard_normal((500, 7))
+    assert (precise(gap).p_value < 0.05).mean() < 0.05
+    assert (precise(gap + 2e-3).p_value < 0.05).mean() > 0.98
+
+
 def test_a_missing_size_is_left_out_and_two_sizes_are_too_few():
     gap = 0.1 + 1 / N**0.5
     assert fit_limit(*exact(np.where(N == 64, np.nan, gap))).limit == pytest.approx(0.1)
     assert fit_rate(*exact(np.where(N == 512, np.nan, 1 / N))).fit_from == 64
     two = exact(np.where(N < 128, gap, np.nan))
-    assert np.isnan([*fit_limit(*two), *fit_rate(*two)]).all()
+    assert all(np.isnan(field).all() for field in (*fit_limit(*two), *fit_rate(*two)))
 
 
 @given(st.floats(-1, 2), st.sampled_from([-3.0, 3.0]))

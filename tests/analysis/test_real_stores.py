@@ -48,6 +48,23 @@ def test_the_scores_give_the_errors_of_the_replayed_trial(small):
     assert result.simulated.item() == pytest.approx(wrong.mean().item())
 
 
+def test_a_run_stores_the_controls_and_rounded_sizes_are_noticed(tmp_path, client):
+    kernels = [{"family": "gaussian", "sigma2": 1}, {"family": "laplace", "sigma": 1}]
+    overrides = {"grid.n": [16, 22, 32, 48], "grid.kernel": kernels, "trials": 20, "n_test": 8}
+    ds = run(tmp_path, client, overrides).load()
+    assert (ds.theory_control_reason != "").values.any(axis=(0, 1, 2)).tolist() == [False, True]
+    for threshold in ("offset", 0, "optimal"):
+        rates = ls.error_rate(ds.sel(c1=0.5), threshold, controls=True)
+        assert (rates.kernel_controlled == (rates.kernel_family == "gaussian")).all()
+
+    with pytest.warns(UserWarning, match="At n = 22 the realised"):
+        fit = ls.convergence(ds, controls=True)
+    plain, whole = ls.convergence(ds), ls.convergence(ds.sel(c1=0.5), controls=True)
+    np.testing.assert_allclose(fit.limit.isel(kernel=1), plain.limit.isel(kernel=1))
+    np.testing.assert_allclose(fit.limit_se.sel(c1=0.5), whole.limit_se)
+    assert (fit.theory_fit_degree == [[[[3]]], [[[2]]]]).all()
+
+
 def test_a_dataset_that_is_behind_its_store_is_refused(tmp_path, client):
     tiny = {"grid.c1": 0.5, "trials": 2, "n_test": 4}
     stale = run(tmp_path, client, tiny | {"grid.n": [8, 16, 32]})
@@ -67,7 +84,7 @@ def test_the_theory_is_accepted(study, theory):
 
 @pytest.mark.slow
 def test_the_theorem_is_accepted_though_each_size_alone_rejects_it(study):
-    gaps = ls.compare(study).sel(c1=0.25, cls=1, quantity=["h_mean", "var"])
+    gaps = ls.compare(study, controls=True).sel(c1=0.25, cls=1, quantity=["h_mean", "var"])
     assert (abs(gaps.gap) > 10 * gaps.gap_se).all()
 
 
@@ -75,7 +92,7 @@ def test_the_theorem_is_accepted_though_each_size_alone_rejects_it(study):
 @pytest.mark.parametrize(("quantity", "low", "high"), [("h_mean", 0.40, 0.49), ("var", 0.51, 0.55)])
 def test_the_rates_are_near_one_half(study, quantity, low, high):
     """`low` and `high` are the interval from an independent simulation."""
-    fit = ls.convergence(study).sel(c1=0.25, cls=1, quantity=quantity)
+    fit = ls.convergence(study, controls=True).sel(c1=0.25, cls=1, quantity=quantity)
     assert fit.rate_low < high and fit.rate_high > low
     assert fit.rate_low > 0.25 and fit.rate_high < 0.75
 
@@ -89,6 +106,22 @@ def test_a_planted_error_of_a_tenth_is_rejected(study, quantity, factor):
     fit = ls.convergence(study.assign({name: factor * study[name]})).sel(quantity=quantity)
     assert fit.limit.notnull().all()
     assert not fit.consistent.any()
+
+
+@pytest.mark.slow
+def test_with_controls_the_theorem_is_accepted_to_four_digits(study):
+    fit = ls.convergence(study, controls=True)
+    assert fit.kernel_controlled.all() and fit.consistent.all()
+    assert (abs(fit.limit.sel(quantity=["h_mean", "var"])) < 5e-4).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("factor", [0.995, 1.005])
+@pytest.mark.parametrize("quantity", ["h_mean", "var"])
+def test_with_controls_a_planted_error_of_half_a_per_cent_is_rejected(study, quantity, factor):
+    name = f"theory_{quantity}"
+    fit = ls.convergence(study.assign({name: factor * study[name]}), controls=True)
+    assert (fit.p_value.sel(quantity=quantity) < 0.05).all()
 
 
 @pytest.mark.slow
@@ -107,7 +140,7 @@ def test_gaps_that_are_pure_noise_have_no_rate(study):
 )
 def test_the_three_error_rates_of_unbalanced_classes(study, threshold, expected):
     """`expected` is from an independent simulation of about this size, hence the sqrt(2)."""
-    result = ls.error_rate(study.sel(n=512, c1=0.25), threshold)
+    result = ls.error_rate(study.sel(n=512, c1=0.25), threshold, controls=True)
     assert abs(result.simulated - expected) <= 4 * 2**0.5 * result.se
     assert result.se < 0.002
 

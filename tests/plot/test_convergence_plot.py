@@ -30,3 +30,12 @@ def test_refuses_too_few_sizes_and_three_panels_on_one_ax(mixed):
         ls.plot.convergence(mixed.sel(n=[16, 32]))
     with pytest.raises(ls.InputError, match="give a quantity"):
         ls.plot.convergence(mixed, ax=Figure().add_subplot())
+
+
+def test_the_loglog_view_shows_the_size_of_each_gap_against_n(mixed):
+    ds = mixed.sel(SERIES).sel(cls=2)
+    (ax,) = ls.plot.convergence(ds, "var", loglog=True, controls=True).axes
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")
+    (x, y, _), _ = marked(ax)
+    assert_allclose(x, [16, 32, 64])
+    assert_allclose(y, abs(ls.compare(ds).gap.sel(quantity="var")))

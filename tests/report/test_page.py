@@ -56,7 +56,8 @@ def test_tables_hold_the_errors_and_the_three_statistics(page, part):
 
 
 def test_picks_the_plots_that_suit_the_axes(page, digits):
-    assert [text.split()[1] for text in page.captions] == ["gaps", "error", "decision"]
+    assert [text.split()[1] for text in page.captions] == ["error", "decision"]
+    assert "These sizes cannot test the theorem" in page.sections["verdict"]
     real = Page(digits)
     assert [text.split()[1] for text in real.captions] == ["error", "decision"]
     assert "The data are real" in real.sections["regime"]

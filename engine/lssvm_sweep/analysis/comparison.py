@@ -1,30 +1,66 @@
 """Simulation beside theory, class by class."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 
+from lssvm_sweep.analysis.controls import (
+    Estimator,
+    PerTrial,
+    as_share,
+    check_controls,
+    control_inputs,
+    warn_if_off_centre,
+    with_controls,
+)
 from lssvm_sweep.analysis.selections import labelled, prepared, variable
 from lssvm_sweep.analysis.streaming import Variables, along_quantity, by_points, over_trials
 from lssvm_sweep.analysis.theories import CAVEAT, QUANTITIES, Theory, prediction
 from lssvm_sweep.trials.block import DONE
 
 
-def compare(ds: xr.Dataset, theory: Theory = "asymptotic") -> xr.Dataset:
-    """The mean of h, its variance and the error at g = c2 - c1, simulated and predicted.
+def compare(ds: xr.Dataset, theory: Theory = "asymptotic", *, controls: bool = False) -> xr.Dataset:
+    """Set the mean of h, its variance and the error at g = c2 - c1 beside their predictions.
 
-    Returns `simulated`, `se`, `theory`, `gap`, `gap_se` and `trials`, each
-    (point..., kernel, gamma, cls, quantity), with `quantity` = ["h_mean", "var", "error"].
-    Add the coordinate `offset` to the first for E_a. The gaps are (simulated - E_a)/sqrt(Var_a),
-    simulated/Var_a - 1 and simulated - theory; they are NaN where Var_a is 0.
+    Parameters
+    ----------
+    ds
+        A store's Dataset, or any selection of it.
+    theory
+        "asymptotic" for the theorem, or "refined".
+    controls
+        Whether to sharpen the estimates with control variates, in the cells that have them.
+
+    Returns
+    -------
+    xarray.Dataset
+        `simulated`, `se`, `theory`, `gap`, `gap_se` and `trials`, each (point..., kernel, gamma,
+        cls, quantity), with `quantity` = ["h_mean", "var", "error"]. Add the coordinate `offset`
+        to the first for E_a. The gaps are (simulated - E_a)/sqrt(Var_a), simulated/Var_a - 1 and
+        simulated - theory; they are NaN where Var_a is 0. With `controls` there are also
+        `kernel_controlled`, which is False where the estimate is the plain one,
+        `kernel_control_gain`, `kernel_control_off_centre`, and `dof` for Student's t.
+
+    Examples
+    --------
+    >>> ds = ls.run("convergence")  # doctest: +SKIP
+    >>> ls.compare(ds, controls=True)["gap"].sel(n=256, quantity="var")  # doctest: +SKIP
     """
+    check_controls(controls)
     ds = prepared(ds)
     inputs = {name: variable(ds, name) for name in ("h_mean", "h_var", "error", "status", "n_test")}
     predicted, unit = _theory_and_unit(ds, theory)
-    result = {**by_points(inputs, _simulated), "theory": predicted}
+    if controls:
+        inputs |= control_inputs(ds)
+    estimator = partial(with_controls, of_both_classes=False) if controls else over_trials
+    result = {**by_points(inputs, partial(_simulated, estimator)), "theory": predicted}
     result["gap"] = (result["simulated"] - predicted) / unit
     result["gap_se"] = result["se"] / unit
     ds = ds.assign_coords(quantity=list(QUANTITIES))
-    return labelled(result, ds, theory=theory, caveat=CAVEAT)
+    comparison = labelled(result, ds, theory=theory, caveat=CAVEAT)
+    warn_if_off_centre(comparison)
+    return comparison
 
 
 def forecast_gaps(ds: xr.Dataset, theory: Theory) -> xr.DataArray:
@@ -44,22 +80,33 @@ def _theory_and_unit(ds: xr.Dataset, theory: Theory) -> tuple[xr.Variable, xr.Va
     return xr.Variable.concat(values, "quantity"), xr.Variable.concat(units, "quantity")
 
 
-def _simulated(inputs: Variables) -> Variables:
-    def finished(name: str) -> Variables:
-        return over_trials(
-            {name: inputs[name], "status": inputs["status"]},
-            lambda part: part[name].where(part["status"] == DONE),
-        )
+def _simulated(estimator: Estimator, inputs: Variables) -> Variables:
+    def without(*names: str) -> Variables:
+        return {name: values for name, values in inputs.items() if name not in names}
 
-    mean = finished("h_mean")
-    moments = {name: values for name, values in inputs.items() if name != "error"}
-    var = over_trials({**moments, "m": mean["simulated"], "T": mean["trials"]}, _total_variance)
-    return along_quantity([mean, var, finished("error")])
+    def finished(name: str) -> PerTrial:
+        return lambda part: part[name].where(part["status"] == DONE)
+
+    mean = estimator(without("h_var", "error"), finished("h_mean"))
+    var = estimator({**without("error"), **_about_the_mean(mean)}, _total_variance)
+    error = as_share(estimator(without("h_mean", "h_var"), finished("error")))
+    return along_quantity([mean, var, error])
+
+
+def _about_the_mean(mean: Variables) -> Variables:
+    """Squares about an estimated mean fall short by its variance, which these terms put back."""
+    T = mean["trials"].where(mean["trials"] > 1)
+    controlled = mean.get("kernel_controlled", xr.zeros_like(T, bool))
+    return {
+        "centre": mean["simulated"],
+        "stretch": (T / (T - 1)).where(~controlled, 1.0),
+        "shortfall": (mean["se"] ** 2).where(controlled, 0.0),
+    }
 
 
 def _total_variance(part: Variables) -> xr.Variable:
     """A trial's share of Var_a, which is over test points and training sets alike."""
-    n_test, T = part["n_test"], part["T"].where(part["T"] > 1)
+    n_test = part["n_test"]
     within = (part["h_var"] * ((n_test - 1) / n_test)).where(n_test > 1, 0.0)
-    between = (part["h_mean"] - part["m"]) ** 2 * (T / (T - 1))
+    between = (part["h_mean"] - part["centre"]) ** 2 * part["stretch"] + part["shortfall"]
     return (within + between).where(part["status"] == DONE)

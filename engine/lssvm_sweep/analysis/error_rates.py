@@ -7,6 +7,13 @@ from typing import Any, Literal, get_args
 import xarray as xr
 
 from lssvm_sweep import units
+from lssvm_sweep.analysis.controls import (
+    as_share,
+    check_controls,
+    control_inputs,
+    warn_if_off_centre,
+    with_controls,
+)
 from lssvm_sweep.analysis.decision_rules import (
     Decision,
     Rule,
@@ -17,6 +24,7 @@ from lssvm_sweep.analysis.decision_rules import (
     lssvm_decision,
     trial_error,
 )
+from lssvm_sweep.analysis.scores import kept_trials
 from lssvm_sweep.analysis.selections import (
     check_choice,
     has_only_classifiers,
@@ -40,26 +48,49 @@ def error_rate(
     *,
     of: Literal["lssvm", "classifier"] | None = None,
     theory: Theory = "asymptotic",
+    controls: bool = False,
 ) -> xr.Dataset:
-    """The total error rate, simulated and predicted.
+    """Estimate the total error rate, beside its prediction.
 
-    `threshold` is "offset" (g = c2 - c1), "optimal" (the theory's best), a value of g, or a list
-    of values. Errors are counted in every trial at the offset and at 0; elsewhere they come from
-    the trials that kept their scores. `weights` is "prior" (c1, c2) or "balanced".
-    `of` is "lssvm", the default in a store that has it, or "classifier", for which `theory` is NaN.
+    Parameters
+    ----------
+    ds
+        A store's Dataset, or any selection of it that keeps both classes.
+    threshold
+        "offset" (g = c2 - c1), "optimal" (the theory's best), a value of g, or a list of values.
+        Errors are counted in every trial at the offset and at 0; elsewhere they come from the
+        trials that kept their scores.
+    weights
+        The classes' weights: "prior" (c1, c2) or "balanced".
+    of
+        "lssvm", the default in a store that has it, or "classifier", for which `theory` is NaN.
+    theory
+        "asymptotic" for the theorem, or "refined".
+    controls
+        Whether to sharpen the LS-SVM's rates with control variates, as in `compare`.
 
-    Returns `simulated`, `se`, `theory` and `trials`, each (point..., kernel, gamma) or
-    (point..., classifier). Except at the offset, the coordinate `threshold` holds g;
-    for a list it is a dimension.
+    Returns
+    -------
+    xarray.Dataset
+        `simulated`, `se`, `theory` and `trials`, each (point..., kernel, gamma) or (point...,
+        classifier), and with `controls` the variables that `compare` adds. Except at the offset,
+        the coordinate `threshold` holds g; for a list it is a dimension.
+
+    Examples
+    --------
+    >>> ds = ls.run("convergence")  # doctest: +SKIP
+    >>> ls.error_rate(ds.sel(n=512), "optimal", controls=True).to_dataframe()  # doctest: +SKIP
     """
+    check_controls(controls)
     ds, rule = prepared(ds), Rule.checked(threshold, weights, theory)
     if of is None:
         of = "classifier" if has_only_classifiers(ds) else "lssvm"
     check_choice("of", of, ("lssvm", "classifier"))
     if of == "classifier":
-        return _result({+1: classifier_decision(ds, rule)}, ds, rule)
+        return _result({+1: classifier_decision(ds, rule)}, ds, rule, controls)
     cut = rule.cut(ds)
-    result = _result({+1: lssvm_decision(ds, rule, cut)}, ds, rule)
+    result = _result({+1: lssvm_decision(ds, rule, cut)}, ds, rule, controls)
+    warn_if_off_centre(result)
     if rule.threshold == "optimal":
         return result.assign_coords(threshold=cut + variable(ds, "offset"))
     return result
@@ -100,7 +131,11 @@ def difference(
 
 
 def error_curve(
-    ds: xr.Dataset, h: xr.DataArray, weights: Weights = "prior", theory: Theory = "asymptotic"
+    ds: xr.Dataset,
+    h: xr.DataArray,
+    weights: Weights = "prior",
+    theory: Theory = "asymptotic",
+    controls: bool = False,
 ) -> xr.Dataset:
     """`error_rate` at many thresholds, given as values of h so that they keep their digits.
 
@@ -110,7 +145,7 @@ def error_curve(
     """
     ds = prepared(ds)
     decision = lssvm_decision(ds, Rule.checked("offset", weights, theory), h.variable)
-    result = {**_signed_sum({+1: decision}, "scores"), "theory": decision.predicted}
+    result = {**_signed_sum({+1: decision}, "scores", controls), "theory": decision.predicted}
     curve = labelled(result, ds, weights=weights, theory=theory, caveat=CAVEAT)
     return curve.assign_coords(h=h.variable)
 
@@ -130,7 +165,9 @@ def unconverged_fits(ds: xr.Dataset) -> xr.DataArray:
     return load(stopped.sum("trial"))
 
 
-def _result(decisions: Mapping[int, Decision], ds: xr.Dataset, rule: Rule) -> xr.Dataset:
+def _result(
+    decisions: Mapping[int, Decision], ds: xr.Dataset, rule: Rule, controls: bool = False
+) -> xr.Dataset:
     """The sum of sign * error, each cell from the first source that has it."""
     attrs: dict[str, str] = {"weights": rule.weights}
     if any(decision.cut is not None for decision in decisions.values()):
@@ -145,8 +182,10 @@ def _result(decisions: Mapping[int, Decision], ds: xr.Dataset, rule: Rule) -> xr
         for decision in decisions.values():
             usable = usable & decision.is_known_from(source)
         if usable.any() or not usable.size:
-            found = _signed_sum(decisions, source)
-            result = {name: found[name].where(usable, result.get(name, 0)) for name in found}
+            found = _signed_sum(decisions, source, controls)
+            result = {
+                name: found[name].where(usable, result.get(name, found[name])) for name in found
+            }
         if not (missing := missing & ~usable).any():
             break
 
@@ -156,7 +195,8 @@ def _result(decisions: Mapping[int, Decision], ds: xr.Dataset, rule: Rule) -> xr
     return labelled({**result, "theory": predicted + xr.zeros_like(result["se"])}, ds, **attrs)
 
 
-def _signed_sum(decisions: Mapping[int, Decision], source: Source) -> Variables:
+def _signed_sum(decisions: Mapping[int, Decision], source: Source, controls: bool) -> Variables:
+    """`controls` is for a single decision: a difference cancels the noise that they would."""
     sides = {sign: decision.inputs(source) for sign, decision in decisions.items()}
 
     def per_trial(part: Variables) -> xr.Variable:
@@ -167,4 +207,11 @@ def _signed_sum(decisions: Mapping[int, Decision], source: Source) -> Variables:
         return sum(rest, first)
 
     inputs = {f"{sign} {name}": side[name] for sign, side in sides.items() for name in side}
-    return by_points(inputs, lambda points: over_trials(points, per_trial))
+    if not controls:
+        return by_points(inputs, lambda points: over_trials(points, per_trial))
+    (decision,) = decisions.values()
+    if decision.cut is not None:
+        inputs |= control_inputs(kept_trials(decision.ds) if source == "scores" else decision.ds)
+    return as_share(
+        by_points(inputs, lambda points: with_controls(points, per_trial, of_both_classes=True))
+    )

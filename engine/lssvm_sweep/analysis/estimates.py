@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import xarray as xr
 from scipy.special import stdtrit
 
 from lssvm_sweep.arrays import Floats, Ints
@@ -55,3 +56,8 @@ class RunningMean:
 def half_width(se: Any, trials: Any) -> Any:
     """Of the 95% interval, from Student's t. It takes arrays, labelled or not."""
     return se * stdtrit(trials - 1.0, 0.975)
+
+
+def interval(result: xr.Dataset, se: str = "se") -> xr.DataArray:
+    """The `half_width` of a result's estimates, allowing for what their controls have used up."""
+    return half_width(result[se], result["dof"] + 1 if "dof" in result else result["trials"])

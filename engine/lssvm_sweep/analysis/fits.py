@@ -4,17 +4,25 @@ Each takes `n` (size), ascending, and `gap`, `se` and `trials` (series, size). A
 its gap is finite and its se positive. Each field of a result is (series).
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import elementwise
-from scipy.special import stdtr, stdtrit
+from scipy.special import chdtrc, stdtr, stdtrit
 
-from lssvm_sweep.arrays import Floats, Ints
+from lssvm_sweep.arrays import Bools, Floats, Ints
 
 MIN_SIZES = 3
+MAX_DEGREE = 6
+"""Of the polynomial in 1/sqrt(n)."""
 
-_POWERS = np.array([0, 0.5, 1])
+_LEAST_DEGREE = 2
+_POWERS = np.arange(MAX_DEGREE + 1) / 2
+_MISFIT = 0.001
+"""A polynomial fits unless noise alone would exceed its chi-square more rarely than this."""
+_DECAY = 0.01
+"""The least share of one degree's change in the limit that is taken to remain after the next."""
 _RATES = np.linspace(-2, 4, 121)
 """A rate whose interval leaves this range is not identifiable."""
 _SPAN = 4
@@ -24,7 +32,7 @@ _FALSE_ALARM = 1e-4
 
 
 class LimitFit(NamedTuple):
-    """gap = limit + fit_a/sqrt(n) + fit_b/n"""
+    """gap = limit + a/sqrt(n) + b/n + ..., a polynomial in 1/sqrt(n)"""
 
     limit: Floats
     limit_se: Floats
@@ -34,8 +42,9 @@ class LimitFit(NamedTuple):
     dof: Floats
     p_value: Floats
     """Of limit = 0."""
-    fit_a: Floats
-    fit_b: Floats
+    degree: Floats
+    coefficients: Floats
+    """(series, MAX_DEGREE): a, b, ..., which are 0 beyond the degree."""
 
 
 class RateFit(NamedTuple):
@@ -49,18 +58,53 @@ class RateFit(NamedTuple):
 
 
 def fit_limit(n: Floats, gap: Floats, se: Floats, trials: Ints, forecast: Floats) -> LimitFit:
-    """Weighted least squares; NaN with fewer than MIN_SIZES sizes.
+    """Fit three terms by weighted least squares; NaN with fewer than MIN_SIZES sizes.
 
-    `forecast` (series, size) is a noise-free curve with the shape of the gap, or NaN.
+    `forecast` (series, size) is a noise-free curve with the shape of the gap, or NaN. The bias is
+    how far a fourth term moves its limit, or 0 where that cannot be told. More trials do not
+    shrink this error, so a test that ignored it would in the end reject any theory.
     """
+    short, long = (_polynomial(n, forecast, se, trials, _LEAST_DEGREE + more) for more in (0, 1))
+    return _polynomial(n, gap, se, trials, _LEAST_DEGREE, np.nan_to_num(short.limit - long.limit))
+
+
+def fit_precise_limit(n: Floats, gap: Floats, se: Floats, trials: Ints) -> LimitFit:
+    """Fit one degree more than the least that fits, as far as the sizes allow.
+
+    Chi-square can pass a fit whose limit is biased, so the bias is taken to be the change that
+    the last degree makes to the limit. That change can vanish by chance, with one coefficient, so
+    the bias is at least a share of the change before it.
+    """
+    limits = [_polynomial(n, gap, se, trials, d).limit for d in range(MAX_DEGREE + 1)]
+    fits = []
+    for degree in range(_LEAST_DEGREE, MAX_DEGREE + 1):
+        before, last = -np.diff(limits[degree - 2 : degree + 1], axis=0)
+        bias = np.copysign(np.maximum(np.abs(last), _DECAY * np.abs(before)), last)
+        fits.append(_polynomial(n, gap, se, trials, degree, bias))
+    chosen, going = fits[0], np.ones(len(gap), bool)
+    for last, fit in pairwise(fits):
+        going &= np.isfinite(fit.limit)
+        chosen = either(going, fit, chosen)
+        going &= chdtrc(last.dof, last.chi2) < _MISFIT
+    return chosen
+
+
+def either(condition: Bools, first: LimitFit, second: LimitFit) -> LimitFit:
+    """The `first` fit for the series where `condition` holds, and the `second` for the rest."""
+    return LimitFit(*(np.where(condition, a.T, b.T).T for a, b in zip(first, second, strict=True)))
+
+
+def _polynomial(
+    n: Floats, gap: Floats, se: Floats, trials: Ints, degree: int, bias: Floats | float = 0.0
+) -> LimitFit:
+    """The fit of one degree. Its test allows for a `bias` that the caller has found."""
     root_weight, z = _standardised(gap, se)
-    design, solver = _least_squares(n, root_weight, _POWERS)
+    powers = _POWERS[: degree + 1]
+    design, solver = _least_squares(n, root_weight, powers)
     coefficients = np.matvec(solver, z)
     chi2 = ((z - np.matvec(design, coefficients)) ** 2).sum(-1)
-    limit, a, b = (coefficients * n[0] ** _POWERS).T
-    limit_se = np.hypot.reduce(solver[:, 0], axis=-1)
-    dof = np.where(np.isnan(limit), np.nan, (root_weight > 0).sum(-1) - len(_POWERS))
-    bias = np.where(np.isnan(limit), np.nan, _truncation(n, forecast, se))
+    coefficients = np.pad(coefficients * n[0] ** powers, ((0, 0), (0, MAX_DEGREE - degree)))
+    limit, limit_se = coefficients[:, 0], np.hypot.reduce(solver[:, 0], axis=-1)
 
     # The weights are themselves estimates. With few trials that widens the limit's law
     # (Meier's correction) and gives it Student's tails (Satterthwaite's degrees of freedom).
@@ -69,21 +113,11 @@ def fit_limit(n: Floats, gap: Floats, se: Floats, trials: Ints, forecast: Floats
     widening = 1 + 4 * (shares * (1 - leverage) / freedom).sum(-1)
     t = limit / np.hypot(limit_se * np.sqrt(widening), bias)
     p_value = 2 * stdtr(1 / (shares**2 / freedom).sum(-1), -np.abs(t))
-    return LimitFit(limit, limit_se, bias, chi2, dof, p_value, a, b)
 
-
-def _truncation(n: Floats, forecast: Floats, se: Floats) -> Floats:
-    """How far a term in n^(-3/2) moves the limit of the forecast; 0 where that cannot be told.
-
-    More trials do not shrink this error, so a test that ignored it would in the end reject
-    any theory. The gaps themselves are too noisy to show it before it matters.
-    """
-    root_weight, z = _standardised(forecast, se)
-    short, long = (
-        np.vecdot(_least_squares(n, root_weight, powers)[1][:, 0], z)
-        for powers in (_POWERS, np.append(_POWERS, 1.5))
-    )
-    return np.nan_to_num(short - long)
+    blank = np.where(np.isnan(limit), np.nan, 0.0)
+    dof = blank + (root_weight > 0).sum(-1) - len(powers)
+    terms = blank[:, None] + coefficients[:, 1:]
+    return LimitFit(limit, limit_se, blank + bias, chi2, dof, p_value, blank + degree, terms)
 
 
 def _least_squares(n: Floats, root_weight: Floats, powers: Floats) -> tuple[Floats, Floats]:

@@ -30,7 +30,7 @@ def by_points(inputs: Variables, statistic: Callable[[Variables], Variables]) ->
         return statistic(load(inputs))
     for dim, length in _sizes(inputs).items():
         if dim not in _WITHIN_A_POINT and length > 1:
-            results = [by_points(part, statistic) for part in _parts(inputs, dim)]
+            results = [by_points(part, statistic) for part in parts(inputs, dim)]
             return {
                 name: xr.Variable.concat([result[name] for result in results], str(dim))
                 for name in results[0]
@@ -49,7 +49,7 @@ def over_trials(inputs: Variables, per_trial: Callable[[Variables], xr.Variable]
         dims[:] = [dim for dim in values.dims if dim != "trial"]
         return RunningMean.of(values.transpose(*dims, "trial").values)
 
-    total = reduce(add, map(running_mean, _parts(inputs, "trial")))
+    total = reduce(add, map(running_mean, parts(inputs, "trial")))
     return {
         "simulated": xr.Variable(dims, total.mean),
         "se": xr.Variable(dims, total.se),
@@ -75,8 +75,8 @@ def _size(inputs: Variables) -> int:
     return max(sizes.pop("sample", 1), sizes.pop("threshold", 1)) * prod(sizes.values())
 
 
-def _parts(inputs: Variables, dim: Hashable) -> Iterator[Variables]:
-    """At least one part, even of no trials."""
+def parts(inputs: Variables, dim: Hashable) -> Iterator[Variables]:
+    """Cut the inputs along `dim` into parts that fit in memory: at least one, even of no trials."""
     length = max(_sizes(inputs).get(dim, 1), 1)
     step = max(length * PART_SIZE // max(_size(inputs), 1), 1)
     for start in range(0, length, step):

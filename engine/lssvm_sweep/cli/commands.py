@@ -61,6 +61,9 @@ SelOption = Annotated[
         "May be repeated.",
     ),
 ]
+ControlsOption = Annotated[
+    bool, Option(help="Sharpen the estimates with control variates, in the cells that have them.")
+]
 TheoryOption = Annotated[TheoryName, Option(help="The theorem, or this project's refined theory.")]
 
 
@@ -175,13 +178,14 @@ def compare(
         Path | None, Option(metavar="FILE", help="Also write the error rates as a LaTeX table.")
     ] = None,
     selections: SelOption = None,
+    controls: ControlsOption = False,
 ) -> None:
     """Print the simulation beside the theory."""
     from lssvm_sweep.cli import results
     from lssvm_sweep.store.reader import reading
 
     with reading(store):
-        comparison = results.Comparison.of(_selected(store, selections), theory.value)
+        comparison = results.Comparison.of(_selected(store, selections), theory.value, controls)
     if csv:  # First, in case the tables go to a pager that is closed early.
         with _created(csv) as file:
             comparison.write_csv(file)
@@ -200,13 +204,14 @@ def report(
     ] = None,
     theory: TheoryOption = TheoryName.asymptotic,
     selections: SelOption = None,
+    controls: ControlsOption = True,
 ) -> None:
     """Write one HTML file with the verdict, plots and tables."""
     from lssvm_sweep.report import render
     from lssvm_sweep.store.reader import reading
 
     with reading(store):
-        page = render(_selected(store, selections), theory=theory.value)
+        page = render(_selected(store, selections), theory.value, controls)
     with _created(out or Path(f"{Path(store).resolve().name.removesuffix('.zarr')}.html")) as file:
         file.write(page)
 

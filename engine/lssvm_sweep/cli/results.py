@@ -12,6 +12,7 @@ import xarray as xr
 
 from lssvm_sweep import units
 from lssvm_sweep.analysis.comparison import compare
+from lssvm_sweep.analysis.controls import MIN_TRIALS, savings_notice
 from lssvm_sweep.analysis.error_rates import error_rate, unconverged_fits
 from lssvm_sweep.analysis.number_format import PLAIN
 from lssvm_sweep.analysis.selections import even_positions
@@ -28,6 +29,11 @@ from lssvm_sweep.study.study import Study
 
 _SUMMARY_ROWS = 32
 _MOST_ROWS = 400
+_NO_CONTROLS = (
+    f"No cell could use controls, so these are the plain estimates. A cell needs {MIN_TRIALS} "
+    "trials that have them, Gaussian classes, and a quadratic kernel or a Gaussian one that is not "
+    "too narrow."
+)
 _THEORY_NAMES = {"asymptotic": "theorem", "refined": "refined"}
 
 
@@ -66,10 +72,10 @@ class Comparison:
     """The notice about points that share their draws, if any do."""
 
     @classmethod
-    def of(cls, ds: xr.Dataset, theory: Any) -> Self:
-        totals = [error_rate(ds, theory=theory)] if "kernel" in ds.dims else []
+    def of(cls, ds: xr.Dataset, theory: Any, controls: bool = False) -> Self:
+        totals = [error_rate(ds, theory=theory, controls=controls)] if "kernel" in ds.dims else []
         totals += [error_rate(ds, of="classifier")] if "classifier" in ds.dims else []
-        by_class = compare(ds, theory) if "kernel" in ds.dims else None
+        by_class = compare(ds, theory, controls=controls) if "kernel" in ds.dims else None
         unconverged = _unconverged(ds) if "classifier" in ds.dims else {}
         return cls(theory, totals, by_class, unconverged, twins_notice(ds))
 
@@ -79,6 +85,8 @@ class Comparison:
         _print_unconverged(self.unconverged)
         if self.by_class is not None:
             _print_gaps(self.by_class, self.theory)
+            if "kernel_controlled" in self.by_class:
+                _print_paragraph(savings_notice(self.by_class, self.totals[0]) or _NO_CONTROLS)
             _print_paragraph(CAVEAT)
         _print_paragraph(self.twins)
 
@@ -115,6 +123,8 @@ def _print_success(total: xr.Dataset, theory: Theory) -> None:
         name = _THEORY_NAMES[theory] if "kernel" in total.dims else "theory"
         columns[name] = lambda row: PLAIN.number(100 - 100 * row["theory"])
     columns["trials"] = lambda row: f"{row['trials']:,}"
+    if "kernel_controlled" in total:
+        columns["controls"] = lambda row: "yes" if row["kernel_controlled"] else "no"
     _print_table("Success rate in %, with its standard error", total, columns)
 
 

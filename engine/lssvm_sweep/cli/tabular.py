@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 _NUMBERS = ("simulated", "se", "theory", "gap", "gap_se", "trials")
+_OF_CONTROLS = ("dof", "kernel_controlled", "kernel_control_gain")
 
 Row = dict[str, Any]
 
@@ -17,7 +18,8 @@ def rows_of(result: xr.Dataset) -> Iterator[Row]:
     """The labels and numbers of each cell that has trials."""
     dims = result["simulated"].dims
     labels = {str(dim): result[dim].values.tolist() for dim in dims}
-    numbers = {name: result[name].transpose(*dims).values for name in _NUMBERS if name in result}
+    names = (name for name in (*_NUMBERS, *_OF_CONTROLS) if name in result)
+    numbers = {name: result[name].transpose(*dims).values for name in names}
     for index in zip(*np.nonzero(numbers["trials"]), strict=True):
         row = {dim: along[i] for (dim, along), i in zip(labels.items(), index, strict=True)}
         yield row | {name: values[index].item() for name, values in numbers.items()}
@@ -26,7 +28,9 @@ def rows_of(result: xr.Dataset) -> Iterator[Row]:
 def write_csv(results: Sequence[xr.Dataset], file: TextIO) -> None:
     """Under one heading. A dimension or a number that a result lacks is left empty."""
     dims = {str(dim): None for result in results for dim in result["simulated"].dims}
-    writer = csv.DictWriter(file, [*sorted(dims, key=lambda dim: dim == "quantity"), *_NUMBERS])
+    more = [name for name in _OF_CONTROLS if any(name in result for result in results)]
+    labels = sorted(dims, key=lambda dim: dim == "quantity")
+    writer = csv.DictWriter(file, [*labels, *_NUMBERS, *more])
     writer.writeheader()
     for result in results:
         for row in rows_of(result):

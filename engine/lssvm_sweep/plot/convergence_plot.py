@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.convergence import (
@@ -13,7 +13,7 @@ from lssvm_sweep.analysis.convergence import (
     fitted_gaps,
     limit_uncertainty,
 )
-from lssvm_sweep.analysis.estimates import half_width
+from lssvm_sweep.analysis.estimates import interval
 from lssvm_sweep.analysis.selections import check_choice
 from lssvm_sweep.analysis.theories import QUANTITIES, Theory, check_theory
 from lssvm_sweep.arrays import Floats
@@ -23,11 +23,13 @@ from lssvm_sweep.plot.canvas import Canvas, leave_blank
 from lssvm_sweep.plot.cells import Where, is_empty, levels, lssvm_only, opened, select, unfolded
 from lssvm_sweep.plot.facets import Request, arrange
 from lssvm_sweep.plot.notation import GAP_LABELS, THEORY_NAMES
-from lssvm_sweep.plot.scales import in_per_cent
+from lssvm_sweep.plot.scales import in_per_cent, place
 
 _NORMAL_95 = 1.96
 _TICK_ROOM = 0.028
 """The share of the axis that a digit takes."""
+_GUIDE: styles.Style = {"color": "0.3", "linestyle": (0, (6, 3)), "linewidth": 0.7}
+_ROOM_BELOW = 4
 
 
 def convergence(
@@ -35,16 +37,38 @@ def convergence(
     quantity: str | None = None,
     *,
     theory: Theory = "asymptotic",
+    controls: bool = False,
+    loglog: bool = False,
     row: str | None = None,
     col: str | None = None,
     col_wrap: int | None = None,
     ax: Axes | None = None,
 ) -> Figure:
-    """The gaps to `theory` along n, the fit of each, and its limit with a 95% interval.
+    """Draw the gaps to `theory` along n, the fit of each, and its limit with a 95% interval.
 
-    The axis is linear in 1/sqrt(n), so it ends at the limit, where a true theory's gap is 0. The
-    other theory's gaps are grey. `quantity` is "h_mean", "var" or "error"; by default all three
-    stand side by side, which one `ax` cannot hold.
+    Parameters
+    ----------
+    ds
+        A store's Dataset, or a selection of it, with at least three sizes.
+    quantity
+        "h_mean", "var" or "error". By default all three stand side by side, which one `ax` cannot
+        hold.
+    theory, controls
+        As in `ls.convergence`. The other theory's gaps are grey.
+    loglog
+        By default the axis is linear in 1/sqrt(n), so it ends at the limit, where a true theory's
+        gap is 0. With `loglog` it shows each gap's size against n, where a rate is a slope.
+    row, col, col_wrap, ax
+        Where the panels go.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> ds = ls.run("convergence")  # doctest: +SKIP
+    >>> ls.plot.convergence(ds, "var", controls=True, loglog=True)  # doctest: +SKIP
     """
     check_theory(theory)
     if quantity is not None:
@@ -56,7 +80,7 @@ def convergence(
     check_sizes(ds)
     ds = unfolded(ds, {"the x axis": "n", **request.roles})
     facets = arrange(ds, ["n"], request, room=(4, 3 // len(quantities)))
-    gaps = {name: compare(facets.ds, name) for name in THEORY_NAMES}
+    gaps = {name: compare(facets.ds, name, controls=controls) for name in THEORY_NAMES}
     fits = convergence_of(gaps[theory], facets.ds)
 
     canvas = Canvas(facets, (3.5,) * len(quantities), (3.0,))
@@ -68,17 +92,23 @@ def convergence(
                 canvas.title(panel, canvas.heading(where))
                 leave_blank(panel, "no finished trial, or no prediction")
                 continue
+            sizes = np.unique(
+                own["n"].values[own["gap"].notnull().any([*{*own.dims} - {"n"}]).values]
+            )
             for a in levels(own, "cls"):
                 one = {"cls": a}
-                _draw_fit(canvas, panel, select(fit, one), own["n"].min().item())
+                _draw_fit(canvas, panel, select(fit, one), sizes, loglog)
                 for other, gap in gaps.items():
-                    _draw_gaps(canvas, panel, select(gap, {**at, **one}), other == theory)
+                    _draw_gaps(canvas, panel, select(gap, {**at, **one}), other == theory, loglog)
             canvas.title(panel, canvas.heading(where), _rates(fit))
-            _label(panel, name, np.unique(own["n"].values))
+            if loglog:
+                _label_loglog(canvas, panel, name, sizes, own)
+            else:
+                _label(panel, name, sizes)
     return canvas.finish(predicts_error="error" in quantities)
 
 
-def _draw_gaps(canvas: Canvas, ax: Axes, gaps: xr.Dataset, chosen: bool) -> None:
+def _draw_gaps(canvas: Canvas, ax: Axes, gaps: xr.Dataset, chosen: bool, loglog: bool) -> None:
     if gaps["gap"].isnull().all():
         return
     a = gaps["cls"].item()
@@ -86,26 +116,32 @@ def _draw_gaps(canvas: Canvas, ax: Axes, gaps: xr.Dataset, chosen: bool) -> None
     if not chosen:
         face = "white" if a == 2 else "0.65"
         style |= {"color": "0.65", "markerfacecolor": face, "markersize": 3, "zorder": 2}
-    interval = half_width(gaps["gap_se"].values, gaps["trials"].values)
-    ax.errorbar(gaps["n"].values ** -0.5, gaps["gap"].values, interval, **style)
+    n, gap = gaps["n"].values, gaps["gap"].values
+    x, y = (n, np.abs(gap)) if loglog else (n**-0.5, gap)
+    ax.errorbar(x, y, interval(gaps, "gap_se").values, **style)
     canvas.legend[f"class {a}, {THEORY_NAMES[gaps.attrs['theory']]}"] = styles.key(**style)
 
 
-def _draw_fit(canvas: Canvas, ax: Axes, fit: xr.Dataset, least: int) -> None:
+def _draw_fit(canvas: Canvas, ax: Axes, fit: xr.Dataset, sizes: Floats, loglog: bool) -> None:
     if fit["limit"].isnull():
         return
     a = fit["cls"].item()
-    x = np.linspace(1e-9, least**-0.5, 200)
-    series, power = fitted_gaps(fit, xr.DataArray(x**-2, dims="n"))
+    low, high = float(sizes[0]), float(sizes[-1])
+    x = np.geomspace(low, high, 200) if loglog else np.linspace(1e-9, low**-0.5, 200)
+    n = xr.DataArray(x if loglog else x**-2, dims="n")
+    series, power = fitted_gaps(fit, n)
+    more = r" + \ldots" if "theory_fit_degree" in fit else ""
     for label, curve, line in (
-        (r"fit of $L + a/\sqrt{n} + b/n$", series, "-"),
-        ("fit of $a\\,n^{-r}$", power, ":"),
+        (rf"fit of $L + a/\sqrt{{n}} + b/n{more}$", series, "-"),
+        ("fit of $a\\,n^{-r}$", power.where(n <= high), ":"),
     ):
         if curve.notnull().any():
-            ax.plot(x, curve.values, color=styles.colour(a - 1), linestyle=line, linewidth=1)
+            y = np.abs(curve.values) if loglog else curve.values
+            ax.plot(x, y, color=styles.colour(a - 1), linestyle=line, linewidth=1)
             canvas.legend[label] = styles.key(linestyle=line, linewidth=1)
-    limit, interval = fit["limit"].item(), _NORMAL_95 * limit_uncertainty(fit).item()
-    ax.errorbar(0, limit, interval, capsize=3, **styles.points(a - 1))
+    if not loglog:
+        noise = _NORMAL_95 * limit_uncertainty(fit).item()
+        ax.errorbar(0, fit["limit"].item(), noise, capsize=3, **styles.points(a - 1))
 
 
 def _rates(fit: xr.Dataset) -> str:
@@ -134,3 +170,22 @@ def _label(ax: Axes, quantity: str, sizes: Floats) -> None:
         in_per_cent(ax.yaxis)
     else:
         ax.yaxis.set_major_locator(MaxNLocator(6))
+
+
+def _label_loglog(canvas: Canvas, ax: Axes, quantity: str, sizes: Floats, gaps: xr.Dataset) -> None:
+    """Scale the axes to the gaps themselves: an interval or a curve through 0 has no lower end."""
+    ax.set_xscale("log", base=2)
+    place(ax, "n", sizes.tolist())
+    ax.set_ylabel(f"size of {GAP_LABELS[quantity]}")
+    drawn = np.abs(gaps["gap"].values)
+    if not (drawn := drawn[drawn > 0]).size:
+        return
+    ax.set_yscale("log")
+    top = 2 * drawn.max()
+    guide = top * (sizes / sizes[0]) ** -0.5
+    ax.plot(sizes, guide, **_GUIDE)
+    canvas.legend[r"slope of $1/\sqrt{n}$"] = styles.key(**_GUIDE)
+    ax.set_ylim(min(drawn.min(), guide[-1]) / _ROOM_BELOW, 1.3 * top)
+    if quantity == "error":
+        ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}")
+        ax.yaxis.set_minor_formatter(NullFormatter())

@@ -32,6 +32,7 @@ def error(
     threshold: Threshold = "offset",
     weights: Weights = "prior",
     theory: Theory = "asymptotic",
+    controls: bool = False,
     row: str | None = None,
     col: str | None = None,
     col_wrap: int | None = None,
@@ -41,8 +42,8 @@ def error(
 
     `x` is an axis or an option such as "sigma2" or "classifier_lam"; by default, the one with most
     values. "kernel" or "classifier" lists them all by name. Each kernel and classifier is a series,
-    and so is each value of `hue`; one that `x` does not concern is a level line. `threshold` and
-    `weights` are those of `error_rate`. On `ax` there is no panel of gaps.
+    and so is each value of `hue`; one that `x` does not concern is a level line. `threshold`,
+    `weights` and `controls` are those of `error_rate`. On `ax` there is no panel of gaps.
     """
     request, ds = Request(row, col, col_wrap, ax), opened(ds)
     x = _default_x(ds, (hue, row, col)) if x is None else x
@@ -62,7 +63,7 @@ def error(
             "select fewer with .sel(), or take one of their options as x"
         )
 
-    tables = error_tables(facets.ds, threshold, weights, theory)
+    tables = error_tables(facets.ds, threshold, weights, theory, controls)
     panels = [list(split(tables, where, x, by)) for where in facets.panels]
     labels = list(dict.fromkeys(series.label for panel in panels for series in panel))
     if len(labels) > MAX_SERIES:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from lssvm_sweep.analysis.controls import check_controls
 from lssvm_sweep.analysis.decision_rules import Rule, Threshold, Weights, lssvm_decision
 from lssvm_sweep.analysis.error_rates import error_rate
-from lssvm_sweep.analysis.estimates import half_width
+from lssvm_sweep.analysis.estimates import interval
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
@@ -38,18 +39,19 @@ class Series:
 
 
 def error_tables(
-    ds: xr.Dataset, threshold: Threshold, weights: Weights, theory: Theory
+    ds: xr.Dataset, threshold: Threshold, weights: Weights, theory: Theory, controls: bool
 ) -> dict[str, xr.Dataset]:
     """`error_rate` by kind of learner; the LS-SVM's has `theory_<name>` for each theory.
 
     Neither has the other's coordinates, which a selection would leave on it as scalars.
     """
+    check_controls(controls)
     rule = Rule.checked(threshold, weights, theory)
     if rule.g is not None and rule.g.ndim:
         raise InputError("threshold: give one value here; plot.threshold draws many")
     tables = {}
     if "status" in ds or "classifier_status" not in ds:
-        result = error_rate(lssvm_only(ds), threshold, weights, theory=theory)
+        result = error_rate(lssvm_only(ds), threshold, weights, theory=theory, controls=controls)
         # Both theories predict the error at one threshold, even if only one finds it best.
         cut = rule.cut(ds)
         for name in THEORY_NAMES:
@@ -98,5 +100,5 @@ def _series(part: xr.Dataset, label: str, x: str) -> Series:
         for theory in THEORY_NAMES
         if np.isfinite(columns.get(name := f"theory_{theory}", np.nan)).any()
     }
-    interval = half_width(columns["se"], columns["trials"])
-    return Series(label, along, columns["simulated"], interval, predicted)
+    noise = np.atleast_1d(interval(part).values)
+    return Series(label, along, columns["simulated"], noise, predicted)

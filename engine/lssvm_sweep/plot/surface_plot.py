@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.decision_rules import Rule, Threshold, Weights
-from lssvm_sweep.analysis.estimates import half_width
+from lssvm_sweep.analysis.estimates import interval
 from lssvm_sweep.analysis.selections import check_choice
 from lssvm_sweep.analysis.theories import QUANTITIES, Theory
 from lssvm_sweep.arrays import Floats
@@ -44,6 +44,7 @@ def surface(
     threshold: Threshold = "offset",
     weights: Weights = "prior",
     theory: Theory = "asymptotic",
+    controls: bool = False,
     row: str | None = None,
     col: str | None = None,
     col_wrap: int | None = None,
@@ -52,7 +53,8 @@ def surface(
 
     These are axes or kernel options; by default, the two with most values. `quantity` is the total
     "error", with `error_rate`'s `threshold` and `weights`, or a class's "h_mean" or "var". A gap
-    beyond its 95% interval carries its sign. Hatched cells have no value.
+    beyond its 95% interval carries its sign. Hatched cells have no value. `controls` is that
+    of `compare`.
     """
     check_choice("quantity", quantity, QUANTITIES)
     if Rule.checked(threshold, weights, theory).threshold != "offset" and quantity != "error":
@@ -64,15 +66,18 @@ def surface(
     facets = arrange(cells.having(ds, "kernel", (x, y)), (x, y), request, *extra, room=(4, 1))
 
     if quantity == "error":
-        table = error_tables(facets.ds, threshold, weights, theory)["kernel"]
+        table = error_tables(facets.ds, threshold, weights, theory, controls)["kernel"]
         table = table.assign(gap=table["simulated"] - table["theory"], gap_se=table["se"])
         label = error_label(weights) + threshold_text(threshold)
     else:
-        both = {name: compare(facets.ds, name).sel(quantity=quantity) for name in THEORY_NAMES}
+        both = {
+            name: compare(facets.ds, name, controls=controls).sel(quantity=quantity)
+            for name in THEORY_NAMES
+        }
         table = both[theory].assign({f"theory_{name}": both[name]["theory"] for name in both})
         label = _VALUE_LABELS[quantity]
     # A cell without a single mistake has no spread, which is not to say that its gap is certain.
-    table["_interval"] = half_width(table["gap_se"].where(table["gap_se"] > 0), table["trials"])
+    table["_interval"] = interval(table, "gap_se").where(table["gap_se"] > 0)
 
     titles = {"simulated": "simulation"}
     for key, title in THEORY_NAMES.items():
@@ -142,13 +147,13 @@ def _draw_map(
     ax.set_xlabel(axis_label(x))
 
 
-def _mark_signs(canvas: Canvas, ax: Axes, gap: Floats, interval: Floats) -> None:
+def _mark_signs(canvas: Canvas, ax: Axes, gap: Floats, noise: Floats) -> None:
     """In grey, the two ends of the colour scale look alike."""
     if max(gap.shape) > _MOST_SIGNS:
         return
     dark = np.abs(gap) > 0.6 * ax.images[0].get_clim()[1]
     for (marker, meaning), signed in zip(_SIGNS.items(), (gap, -gap), strict=True):
-        rows, columns = np.nonzero(beyond := signed > interval)
+        rows, columns = np.nonzero(beyond := signed > noise)
         if beyond.any():
             inks = np.where(dark[beyond], "white", "black").tolist()
             size = min(6, 80 / max(gap.shape)) ** 2

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from lssvm_sweep.analysis.decision_rules import Rule, Threshold, Weights
 from lssvm_sweep.analysis.error_rates import error_curve, error_rate, optimal_h
-from lssvm_sweep.analysis.estimates import half_width
+from lssvm_sweep.analysis.estimates import interval
 from lssvm_sweep.analysis.scores import kept_trials
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.plot import styles
@@ -30,6 +30,7 @@ def threshold(
     *,
     weights: Weights = "prior",
     theory: Theory = "asymptotic",
+    controls: bool = False,
     row: str | None = None,
     col: str | None = None,
     col_wrap: int | None = None,
@@ -38,6 +39,7 @@ def threshold(
     """The total error against the threshold, from the kept scores and from both theories.
 
     Each panel quotes the simulated error at 0, at c2 - c1, and at the best threshold of `theory`.
+    `controls` is that of `error_rate`.
     """
     Rule.checked("optimal", weights, theory)
     request, ds = Request(row, col, col_wrap, ax), lssvm_only(opened(ds))
@@ -49,18 +51,18 @@ def threshold(
             canvas.title(panel, canvas.heading(where))
             leave_blank(panel)
             continue
-        _draw(canvas, panel, cell, weights)
+        _draw(canvas, panel, cell, weights, controls)
         cell.mark_thresholds(canvas, panel, optimal_h(cell.ds, weights, theory).item(), theory)
-        canvas.title(panel, canvas.heading(where), _quotes(whole, weights, theory))
+        canvas.title(panel, canvas.heading(where), _quotes(whole, weights, theory, controls))
     return canvas.finish(predicts_error=True)
 
 
-def _draw(canvas: Canvas, ax: Axes, cell: CellView, weights: Weights) -> None:
+def _draw(canvas: Canvas, ax: Axes, cell: CellView, weights: Weights, controls: bool) -> None:
     h = xr.DataArray(np.linspace(cell.ruler.low, cell.ruler.high, _STEPS), dims="threshold")
-    curves = {theory: error_curve(cell.ds, h, weights, theory) for theory in THEORY_NAMES}
+    curves = {theory: error_curve(cell.ds, h, weights, theory, controls) for theory in THEORY_NAMES}
     marked = curves["asymptotic"].isel(threshold=slice(2, None, _STEPS_PER_MARK))
-    interval = half_width(marked["se"].values, marked["trials"].values)
-    ax.errorbar(cell.ruler(marked["h"].values), marked["simulated"], interval, **styles.points(0))
+    at = cell.ruler(marked["h"].values)
+    ax.errorbar(at, marked["simulated"], interval(marked), **styles.points(0))
     canvas.legend["simulation"] = styles.key(**styles.points(0))
     for theory, curve in curves.items():
         if curve["theory"].notnull().any():
@@ -72,9 +74,9 @@ def _draw(canvas: Canvas, ax: Axes, cell: CellView, weights: Weights) -> None:
     cell.ruler.label(ax, "threshold on", "g")
 
 
-def _quotes(cell: xr.Dataset, weights: Weights, theory: Theory) -> str:
+def _quotes(cell: xr.Dataset, weights: Weights, theory: Theory, controls: bool) -> str:
     errors = {
-        name: error_rate(cell, at, weights, theory=theory)["simulated"].item()
+        name: error_rate(cell, at, weights, theory=theory, controls=controls)["simulated"].item()
         for name, at in _QUOTED.items()
         if at != 0 or cell["offset"] != 0
     }

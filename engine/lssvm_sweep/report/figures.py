@@ -18,14 +18,15 @@ from lssvm_sweep.plot.cells import levels, lssvm_only, numeric_axes, unfolded
 from lssvm_sweep.plot.error_plot import MAX_ROWS
 from lssvm_sweep.plot.notation import LEARNERS, THEORY_NAMES, symbol
 from lssvm_sweep.report.findings import Findings
+from lssvm_sweep.trials.block import NOT_RUN
 
 _DPI = 160
 _CSS_PIXELS_PER_INCH = 105
 _MOST_CURVES = 3
 _MOST_RIVALS = 8
 
-Choice = tuple[str, Callable[..., Figure]]
-"""A caption, and a plot that still takes `theory`."""
+Choice = tuple[str, Callable[[], Figure]]
+"""A caption, and the call that draws its figure."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def figures(found: Findings) -> list[Image]:
         return []
     images = []
     for caption, draw in _choices(found):
-        figure, png = draw(theory=found.theory), io.BytesIO()
+        figure, png = draw(), io.BytesIO()
         figure.savefig(png, format="png", dpi=_DPI)
         width = round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH)
         images.append(Image(caption, base64.b64encode(png.getvalue()).decode(), width))
@@ -51,14 +52,27 @@ def figures(found: Findings) -> list[Image]:
 def _choices(found: Findings) -> Iterator[Choice]:
     ds = found.ds.assign_attrs(title="")
     if found.limits is not None:
-        yield (
-            f"The gaps to the {THEORY_NAMES[found.theory]} as n grows, with 95% intervals. "
-            "The marks at ∞ are the fitted limits, which a true theory has at zero.",
-            partial(plot.convergence, ds),
-        )
+        yield from _convergence(ds, found)
     yield from _error_rates(ds, found)
     if "status" in ds and found.errors["kernel"]["trials"].any():
-        yield from _of_the_lssvm(lssvm_only(ds))
+        yield from _of_the_lssvm(lssvm_only(ds), found)
+
+
+def _convergence(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
+    """The figures show what the verdict has tested, and no cell that it has left out."""
+    assert found.limits is not None
+    ds = lssvm_only(ds).assign(status=ds["status"].where(~found.untestable, NOT_RUN))
+    draw = partial(plot.convergence, ds, **found.options)
+    yield (
+        f"The gaps to the {THEORY_NAMES[found.theory]} as n grows, with 95% intervals. "
+        "The marks at ∞ are the fitted limits, which a true theory has at zero.",
+        draw,
+    )
+    if found.limits["rate"].notnull().any():
+        yield (
+            "The sizes of the same gaps on logarithmic axes, where a rate is a slope.",
+            partial(draw, loglog=True),
+        )
 
 
 def _error_rates(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
@@ -70,14 +84,17 @@ def _error_rates(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
         for name in learners if names > MAX_ROWS else ():
             few = thinned(few, [name], MAX_ROWS // len(learners))
         caption = "The error rates by name" + (", of an even sample" if few is not ds else "")
-        yield f"{caption}, with 95% intervals.", partial(plot.error, few, learners[0])
+        yield (
+            f"{caption}, with 95% intervals.",
+            partial(plot.error, few, learners[0], **found.options),
+        )
     for x in curves or numeric_axes(ds)[: names == 1]:
         caption, shown = f"The error along {symbol(x)}, with 95% intervals.", ds
         if "classifier" in ds.dims and ds.sizes["classifier"] > _MOST_RIVALS:
             shown = ds.isel(classifier=_rivals(found, x))
             if shown.sizes["classifier"] < ds.sizes["classifier"]:
                 caption += " Of the other classifiers, only the best are drawn."
-        yield caption, partial(plot.error, shown, x)
+        yield caption, partial(plot.error, shown, x, **found.options)
 
 
 def _curves_suffice(ds: xr.Dataset) -> bool:
@@ -98,18 +115,18 @@ def _rivals(found: Findings, x: str) -> Ints:
     return np.setdiff1d(ranked, others[_MOST_RIVALS // 2 :])
 
 
-def _of_the_lssvm(ds: xr.Dataset) -> Iterator[Choice]:
+def _of_the_lssvm(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
     long = [name for name in numeric_axes(ds) if len(levels(ds, name)) > 2]
     if len(long) > 1:
         x, y = long[:2]
         yield (
             f"The error over {symbol(x)} and {symbol(y)}.",
-            partial(plot.surface, ds, x, y),
+            partial(plot.surface, ds, x, y, **found.options),
         )
         if "gamma" in (x, y):
             yield (
                 "The variance of g. Large values of gamma part the theories here most of all.",
-                partial(plot.surface, ds, x, y, "var"),
+                partial(plot.surface, ds, x, y, "var", **found.options),
             )
     if "scores" not in ds:
         return
@@ -117,11 +134,11 @@ def _of_the_lssvm(ds: xr.Dataset) -> Iterator[Choice]:
     yield (
         "The decision function on the test points of the first trials, under the Gaussian "
         "densities that the theories predict.",
-        partial(plot.histogram, ds),
+        partial(plot.histogram, ds, theory=found.theory),
     )
     if (ds["offset"] != 0).any():
         yield (
             "The error against the threshold. With unequal classes the best one lies near "
             "c₂ \N{MINUS SIGN} c₁, far from 0.",
-            partial(plot.threshold, thinned(ds, ["c1"], 3), col="c1"),
+            partial(plot.threshold, thinned(ds, ["c1"], 3), col="c1", **found.options),
         )

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import xarray as xr
 
@@ -17,6 +17,7 @@ from lssvm_sweep.analysis.twins import is_original
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot.notation import THEORY_NAMES
 from lssvm_sweep.plot.series import error_tables
+from lssvm_sweep.report.regime import cannot_test
 
 MAX_POINTS = 400
 MAX_CELLS = 20_000
@@ -34,23 +35,30 @@ class Findings:
     theory: Theory
     left_out: dict[str, tuple[int, int]]
     """The values read and the values stored, of each dimension that was cut down."""
+    controls: bool
 
     @classmethod
-    def of(cls, whole: xr.Dataset, theory: Theory) -> Self:
+    def of(cls, whole: xr.Dataset, theory: Theory, controls: bool = True) -> Self:
         ds = _sample(whole)
         ds = ds.assign(load(ds.drop_vars("scores", errors="ignore")).data_vars)
         sizes = {str(dim): (ds.sizes[dim], size) for dim, size in whole.sizes.items()}
-        return cls(ds, theory, {dim: (a, b) for dim, (a, b) in sizes.items() if a < b})
+        return cls(ds, theory, {dim: (a, b) for dim, (a, b) in sizes.items() if a < b}, controls)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments that make a plot agree with these findings."""
+        return {"theory": self.theory, "controls": self.controls}
 
     @cached_property
     def errors(self) -> dict[str, xr.Dataset]:
         """Total error rates, under "kernel" and "classifier" where the store has them."""
-        return error_tables(self.ds, "offset", "prior", self.theory)
+        return error_tables(self.ds, "offset", "prior", self.theory, self.controls)
 
     @cached_property
     def gaps(self) -> dict[Theory, xr.Dataset]:
         """`compare` with each theory; nothing without the LS-SVM."""
-        return {name: compare(self.ds, name) for name in THEORY_NAMES if "status" in self.ds}
+        names = THEORY_NAMES if "status" in self.ds else ()
+        return {name: compare(self.ds, name, controls=self.controls) for name in names}
 
     @cached_property
     def why_no_limits(self) -> str:
@@ -62,11 +70,19 @@ class Findings:
         return ""
 
     @cached_property
+    def untestable(self) -> xr.DataArray:
+        """The cells that the limits leave out, since the theorem claims nothing of them."""
+        if not self.gaps or self.why_no_limits or self.theory != "asymptotic":
+            return xr.DataArray(False)
+        return cannot_test(self)
+
+    @cached_property
     def limits(self) -> xr.Dataset | None:
-        """`convergence`, if it has any limit to test."""
+        """`convergence` on the cells that can test the theory, if it has any limit to test."""
         if not self.gaps or self.why_no_limits:
             return None
-        fits = convergence_of(self.gaps[self.theory], self.ds)
+        gaps = self.gaps[self.theory]
+        fits = convergence_of(gaps.assign(gaps[["gap", "gap_se"]].where(~self.untestable)), self.ds)
         return fits if fits["limit"].notnull().any() else None
 
     @cached_property

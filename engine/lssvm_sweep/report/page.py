@@ -11,11 +11,11 @@ from lssvm_sweep.report import failures, figures, provenance, regime, result_tab
 from lssvm_sweep.report.findings import Findings
 
 
-def render(ds: xr.Dataset, theory: Theory = "asymptotic") -> str:
+def render(ds: xr.Dataset, theory: Theory = "asymptotic", controls: bool = True) -> str:
     """The whole page. The verdict and the gaps are about `theory`; both theories are shown."""
     check_theory(theory)
     ds = opened(ds)
-    found = Findings.of(ds, theory)
+    found = Findings.of(ds, theory, controls)
     failed = failures.failed_cells(ds)
     violations = regime.out_of_regime(found)
     environment = jinja2.Environment(

@@ -2,19 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+import numpy as np
 import xarray as xr
 
-from lssvm_sweep.analysis.estimates import half_width
+from lssvm_sweep.analysis.estimates import interval
 from lssvm_sweep.plot.notation import symbol
-from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.report.text_tables import extent
+
+if TYPE_CHECKING:
+    from lssvm_sweep.report.findings import Findings
 
 _GAMMA = symbol("gamma")
 _GAMMA_PER_SAMPLE = 0.04
 _KERNEL_CHANGE = 0.25
 _LEAST_SIZE = 16
 _FAR_OFF = 0.5
+_MEASURED = (
+    f"Measured: the theorem misses a class's mean by more than {_FAR_OFF} sd, "
+    f"or its variance by more than {_FAR_OFF:.0%}, noise allowed for."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +42,31 @@ class Violation:
         return extent(self.mask)
 
 
-def out_of_regime(found: Findings) -> list[Violation]:
+def out_of_regime(found: "Findings") -> list[Violation]:
     if not found.gaps:
         return []
     in_study = found.ds["theory_var"].notnull().any("cls")
-    violations = (Violation(reason, in_study & mask) for reason, mask in _conditions(found))
+    conditions = [*_conditions(found), (_MEASURED, _far_off(found))]
+    violations = (Violation(reason, in_study & mask) for reason, mask in conditions)
     return [violation for violation in violations if violation.cells]
 
 
-def _conditions(found: Findings) -> Iterator[tuple[str, xr.DataArray | bool]]:
+def cannot_test(found: "Findings") -> xr.DataArray:
+    """(point..., kernel, gamma): the simulated cells that say nothing of the theorem's limit.
+
+    A measured miss counts only if it is gone at the largest size left. Otherwise a theorem that
+    was wrong enough would excuse itself.
+    """
+    simulated = found.gaps["asymptotic"]["gap"].notnull().any(["cls", "quantity"])
+    left = simulated
+    for _, mask in _conditions(found):
+        left = left & np.logical_not(mask)
+    far_off, n = _far_off(found), found.ds["n"]
+    persists = (far_off & (n == n.where(left, 0).max("n"))).any("n")
+    return simulated & ~(left & (persists | ~far_off))
+
+
+def _conditions(found: "Findings") -> Iterator[tuple[str, xr.DataArray | bool]]:
     ds = found.ds
     n, p, tau = ds["n"], ds["p"], ds["tau"]
     yield (
@@ -80,13 +104,10 @@ def _conditions(found: Findings) -> Iterator[tuple[str, xr.DataArray | bool]]:
         (ds["n1"] < _LEAST_SIZE) | (n - ds["n1"] < _LEAST_SIZE) | (p < _LEAST_SIZE),
     )
 
+
+def _far_off(found: "Findings") -> xr.DataArray:
     moments = found.gaps["asymptotic"].sel(quantity=["h_mean", "var"])
-    least = abs(moments["gap"]) - half_width(moments["gap_se"], moments["trials"])
-    yield (
-        f"Measured: the theorem misses a class's mean by more than {_FAR_OFF} sd, "
-        f"or its variance by more than {_FAR_OFF:.0%}, noise allowed for.",
-        (least > _FAR_OFF).any(["cls", "quantity"]),
-    )
+    return (abs(moments["gap"]) - interval(moments, "gap_se") > _FAR_OFF).any(["cls", "quantity"])
 
 
 def _steepness(ds: xr.Dataset) -> xr.DataArray:

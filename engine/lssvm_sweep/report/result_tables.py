@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 import xarray as xr
 
+from lssvm_sweep.analysis.controls import times
 from lssvm_sweep.analysis.convergence import limit_uncertainty
 from lssvm_sweep.analysis.number_format import TYPESET
 from lssvm_sweep.analysis.theories import QUANTITIES
@@ -39,6 +40,10 @@ def tables(found: Findings) -> list[TextTable]:
 
 def _error(row: TableRow) -> str:
     return TYPESET.estimate(100 * row["simulated"], 100 * row["se"])
+
+
+def _saved(row: TableRow) -> str:
+    return f"save {times(row['kernel_control_gain'])}" if row["kernel_controlled"] else "not used"
 
 
 def _trials(row: TableRow) -> str:
@@ -78,6 +83,8 @@ def _lssvm(found: Findings) -> TextTable | None:
         THEORY_NAMES["refined"]: lambda row: TYPESET.number(100 * row["theory_refined"]),
         "trials": _trials,
     }
+    if found.controls and errors["kernel_controlled"].any():
+        columns["controls"] = _saved
     shown = (errors["trials"] > 0) | errors["theory_asymptotic"].notnull()
     note = f"{_TOTAL} The threshold is g = c₂ \N{MINUS SIGN} c₁."
     return tabulate("Error rates of the LS-SVM", note, errors, shown, columns)
@@ -150,11 +157,15 @@ def _limits(found: Findings) -> TextTable | None:
         ),
         "rate [95%]": rate,
     }
+    curve = "L + a/√n + b/n"
+    if found.controls and fits["kernel_controlled"].any():
+        columns["degree"] = lambda row: f"{row['theory_fit_degree']:.0f}"
+        curve = "a polynomial L + a/√n + b/n + … in 1/√n"
     fits = fits.assign_coords(quantity=[QUANTITY_NAMES[q] for q in fits["quantity"].values])
     return tabulate(
         f"Limits of the gaps to the {THEORY_NAMES[found.theory]}",
-        "Each gap is fitted with L + a/√n + b/n, and L is given ± its uncertainty: "
-        "its standard error together with the error of stopping at b/n. "
+        f"Each gap is fitted with {curve}, and L is given ± its uncertainty: "
+        "its standard error together with the error of stopping at the last term. "
         "The rate is the r for which the gap falls like 1/nʳ over the largest sizes.",
         fits.assign(_uncertainty=limit_uncertainty(fits)),
         fits["limit"].notnull(),

@@ -16,7 +16,7 @@ _MOST_LETTERS = 300
 _MOST_LEVELS = 4
 
 TableRow = Mapping[str, Any]
-Columns = Mapping[str, Callable[[TableRow], str]]
+Columns = dict[str, Callable[[TableRow], str]]
 
 
 @dataclass(frozen=True)

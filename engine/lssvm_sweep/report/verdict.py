@@ -9,7 +9,12 @@ import xarray as xr
 from scipy.special import chdtrc
 
 from lssvm_sweep import units
-from lssvm_sweep.analysis.convergence import FALSE_DISCOVERY_RATE, limit_uncertainty
+from lssvm_sweep.analysis.controls import off_centre_notice, savings_notice
+from lssvm_sweep.analysis.convergence import (
+    FALSE_DISCOVERY_RATE,
+    limit_uncertainty,
+    rounding_notice,
+)
 from lssvm_sweep.analysis.number_format import TYPESET
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.analysis.twins import twins_notice
@@ -40,14 +45,36 @@ def _of_theory(found: Findings) -> Iterator[str]:
     if not found.gaps or not found.errors["kernel"]["trials"].any():
         return
     if found.limits is not None:
-        yield from _of_limits(found.once_each(found.limits), THEORY_NAMES[found.theory])
+        headline, *details = _of_limits(found.once_each(found.limits), THEORY_NAMES[found.theory])
+        yield from (headline, *_of_untestable(found), *details)
+    elif found.untestable.any():
+        yield "These sizes cannot test the theorem: too few of them are within its regime."
+        yield from _of_untestable(found)
     for theory in sorted(THEORY_NAMES, key=lambda theory: theory != found.theory):
         sentences = _of_sizes(found, theory)
         leads = theory == found.theory and found.limits is None and len(found.errors) == 1
         yield from sentences if leads else [" ".join(sentences)]
-    if found.limits is None:
+    if saved := savings_notice(found.gaps[found.theory], found.errors["kernel"]):
+        yield saved
+    if found.limits is None and not found.untestable.any():
         why = found.why_no_limits or "no cell has a gap at three sizes yet"
         yield f"Whether the gaps vanish as n grows is not tested: {why}."
+
+
+def _of_untestable(found: Findings) -> Iterator[str]:
+    if not (out := found.untestable).any():
+        return
+    cells = found.once_each(found.errors["kernel"])["trials"].where(out).count()
+    text = (
+        f"The test leaves out {units.count(int(cells), 'cell')} outside the theorem's regime, "
+        f"where it claims nothing: {extent(out)}."
+    )
+    lost = out.any("n")
+    if found.limits is not None:
+        lost &= found.limits["limit"].isnull().all(["cls", "quantity"])
+    if lost.any():
+        text += f" Fewer than three sizes remain, so a test needs larger n: {extent(lost)}."
+    yield text
 
 
 def _of_limits(fits: xr.Dataset, name: str) -> Iterator[str]:
@@ -152,6 +179,10 @@ def warnings(
         )
     if twins := twins_notice(ds):
         notes.append(f"{twins} The verdict counts them once.")
+    if found.gaps and (off_centre := off_centre_notice(found.gaps[found.theory])):
+        notes.append(off_centre)
+    if found.limits is not None and (rounding := rounding_notice(found.limits, ds)):
+        notes.append(rounding)
     if violations:
         out = int(reduce(or_, (violation.mask for violation in violations)).sum())
         cells = units.count(int(ds["theory_var"].notnull().any("cls").sum()), "cell")
