@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 
 from distributed import Client, LocalCluster
 
+from lssvm_sweep.cli import main
 from lssvm_sweep.runner.clusters import close
 from lssvm_sweep.store.location import LOCK, Location
 
@@ -21,6 +22,12 @@ def command(*arguments, **options):
     return subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
     )
+
+
+def run_command(arguments):
+    """In this process, which the command ends."""
+    sys.argv[1:] = arguments
+    main()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Drivers and workers are killed for real. KILLS=100 makes the slow test a long campaign."""
 
+import multiprocessing
 import os
 import random
 import signal
@@ -16,7 +17,16 @@ from lssvm_sweep.store.dataset import open_dataset
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.root import Root
 from lssvm_sweep.store.verify import verify
-from processes import COMMAND, command, has_results, holds_lock, local_client, started, wait_until
+from processes import (
+    COMMAND,
+    command,
+    has_results,
+    holds_lock,
+    local_client,
+    run_command,
+    started,
+    wait_until,
+)
 from studies import assert_agree, assert_identical, load, run, save, tiny
 
 KERNELS = [{"family": "gaussian", "sigma2": [1, 4]}, {"family": "matched", "sigma2": 1}]
@@ -53,13 +63,20 @@ def shape_of(store):
 
 def kill_during_a_run(study, store, client, delay, chance):
     """Returns whether the driver still held the store when it was killed."""
+    # A driver that is forked with its imports done starts at once.
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["lssvm_sweep.cli", "lssvm_sweep.launch"])
     arguments = "run", study, "--out", store, "--scheduler", client.scheduler.address, "--quiet"
-    with started(*COMMAND, *arguments) as driver:
-        wait_until(lambda: holds_lock(driver, store) or driver.poll() is not None)
+    driver = processes.Process(target=run_command, args=(list(map(str, arguments)),))
+    driver.start()
+    try:
+        wait_until(lambda: holds_lock(driver, store) or not driver.is_alive())
         time.sleep(delay)
         if chance.random() < 0.25:
             kill_a_worker(client, chance)
+    finally:
         driver.kill()
+        driver.join()
     return bool(holds_lock(driver, store))
 
 

@@ -2,7 +2,6 @@ import time
 
 import numpy as np
 import pytest
-from distributed import get_task_stream
 
 import lssvm_sweep as ls
 from lssvm_sweep.runner import window
@@ -104,9 +103,9 @@ WIDE = {"grid__n": 12, "grid__ratio": [0.5, 1, 2], "grid__c1": {"linear": [0.1, 
 
 
 def test_small_points_share_their_tasks_and_their_chunks(tmp_path, client):
-    with get_task_stream(client) as stream:
-        run(tiny(**WIDE, trials=2), tmp_path / "s.zarr", client)
-    assert len(stream.data) < 27
+    events = []
+    run(tiny(**WIDE, trials=2), tmp_path / "s.zarr", client, listen=events.append)
+    assert np.diff([0, *(event.done for event in events if hasattr(event, "done"))]).max() > 2
     assert len(list((tmp_path / "s.zarr/h_mean").iterdir())) == 2
     one = {"grid__n": 12, "grid__ratio": 1, "grid__c1": 0.3}
     run(tiny(**one, trials=2), tmp_path / "one.zarr", client)
