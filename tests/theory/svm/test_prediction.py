@@ -119,7 +119,9 @@ def test_awkward_settings_give_a_rate_or_a_reason(p, scales, distance, C, option
         assert (abs(error - 0.5) <= 0.5 + 1e-12).all()
 
 
-@pytest.mark.parametrize("seeds", [range(5), pytest.param(range(5, 200), marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "seeds", [[0, 1, 2, 3, 570], pytest.param(range(5, 200), marks=pytest.mark.slow)]
+)
 def test_the_solver_converges_on_random_settings(seeds):
     for theory, C, kernel in map(random_setting, seeds):
         try:

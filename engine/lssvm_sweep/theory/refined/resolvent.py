@@ -21,9 +21,11 @@ _NEARLY_POLYNOMIAL = 0.1
 
 
 class Resolvent:
-    def __init__(self, pair: Pair, p: int) -> None:
+    def __init__(self, pair: Pair, p: int, max_log_ratio: float = _MAX_LOG_RATIO) -> None:
+        """Interpolation clips log(x_1 / x_2), since rounding in the traces grows with the ratio."""
         self._pair = pair
         self._p = p
+        self._max_log_ratio = max_log_ratio
         if pair.matrices:
             self._node = cache(partial(_diagonalise, pair.matrices))
 
@@ -45,7 +47,7 @@ class Resolvent:
         """
         s = x.sum(axis=1, keepdims=True)
         log_ratio = np.log(np.where(s == 0, 1.0, x[:, :1] / x[:, 1:]))[:, 0]
-        log_ratio = log_ratio.clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
+        log_ratio = log_ratio.clip(-self._max_log_ratio, self._max_log_ratio)
         small = np.abs(s[:, 0]) * self._node(0)[0].max() < _NEARLY_POLYNOMIAL
         below = np.where(small, 0, np.floor(log_ratio / _STEP))
         sums = np.full((len(x), 3, 3), np.nan)
@@ -96,7 +98,10 @@ def _diagonalise(matrices: Matrices, node: int) -> tuple[Floats, Floats]:
 def _node_sums(eigenvalues: Floats, diagonals: Floats, s: Floats) -> Floats:
     """(cell, node, 3, 3): as `_shared_sums`, with B in (Q, Q C(w) Q, C(w) Q)."""
     q = _inverse(1 + s[..., None] * eigenvalues)
-    return np.stack([q, eigenvalues * q**2, eigenvalues * q], axis=2) @ diagonals
+    # C(w) Q is (I - Q) / s. Only its slope in w is wanted, which I / s would drown at large s.
+    large = s[..., None] * eigenvalues.mean() > 1
+    varying = q * np.where(large, -1 / np.where(large, s[..., None], 1), eigenvalues)
+    return np.stack([q, eigenvalues * q**2, varying], axis=2) @ diagonals
 
 
 def _lagrange(nodes: Floats, w: Floats) -> tuple[Floats, Floats]:

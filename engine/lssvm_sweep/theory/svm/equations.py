@@ -19,11 +19,15 @@ from lssvm_sweep.theory.asymptotic import SIGNS
 from lssvm_sweep.theory.refined.resolvent import Resolvent
 
 _TOLERANCE = 1e-9
-_ON_THE_WAY = 1e-5
-"""The tolerance at every ridge but the last."""
+_ON_THE_WAY = 3e-3
+"""The tolerance at every ridge but the last. One more step then leaves about its square."""
+_STALLED = 1e-3
+"""The least change in the largest residual, in proportion, that counts as a step."""
+_NEGLIGIBLE = 0.1
+"""Once the ridge is below this share of D, the next stride tries for the end."""
 _DIFFERENCE = 1e-7
 _NEWTON_STEPS = 12
-_LONGEST_STRIDE, _SHORTEST_STRIDE = 2.0, 1e-3
+_LONGEST_STRIDE, _SHORTEST_STRIDE = 2.0, 1e-6
 """In the logarithm of the ridge."""
 _MAX_STRIDES = 400
 _IMBALANCE = 1e-7
@@ -146,17 +150,22 @@ def _residuals(groups: Groups, C: float, unknowns: Floats, ridge: float) -> Floa
 def _newton(
     groups: Groups, C: float, unknowns: Floats, ridge: float, tolerance: float = _ON_THE_WAY
 ) -> Floats | None:
-    nudges = _DIFFERENCE * np.eye(len(unknowns) + 1, len(unknowns), -1)
+    nudges, before = _DIFFERENCE * np.eye(len(unknowns) + 1, len(unknowns), -1), math.inf
     for _ in range(_NEWTON_STEPS):
         residuals = _residuals(groups, C, unknowns + nudges, ridge)
+        largest = np.abs(residuals[0]).max()
         if not np.isfinite(residuals).all():
             break
-        if np.abs(residuals[0]).max() < tolerance:
-            return unknowns
         # Least squares, because b is all but free when every multiplier is at C.
         jacobian = (residuals[1:] - residuals[0]).T / _DIFFERENCE
         step = np.linalg.lstsq(jacobian, -residuals[0], rcond=_TOLERANCE)[0]
-        unknowns = unknowns + step / max(1, np.abs(step).max())
+        if largest < _TOLERANCE:
+            return unknowns
+        if largest < tolerance and np.abs(step).max() < 10 * tolerance:
+            return unknowns + step
+        if abs(largest / before - 1) < _STALLED:
+            break
+        unknowns, before = unknowns + step / max(1, np.abs(step).max()), largest
     return None
 
 
@@ -178,13 +187,19 @@ def solve(groups: Groups, C: float) -> State | None:
     unknowns = _newton(groups, C, _start(groups, C, np.exp(at)), np.exp(at))
     if unknowns is None:
         return None
-    stride, slope = 1.0, np.zeros_like(unknowns)
+    # While the ridge outweighs the kernel, u and D are in proportion to it, and sigma inversely.
+    k = len(groups.cls)
+    stride, slope = _LONGEST_STRIDE, np.repeat([1.0, -1.0, 1.0, 0.0], [k, k, k, 1])
     for _ in range(_MAX_STRIDES):
+        if stride == _LONGEST_STRIDE and at < unknowns[2 * k : -1].min() + math.log(_NEGLIGIBLE):
+            found = _newton(groups, C, unknowns, np.exp(end), _TOLERANCE)
+            if found is not None:
+                return State.of(groups, C, found)
         to = max(at - stride, end)
         tolerance = _TOLERANCE if to == end else _ON_THE_WAY
         found = _newton(groups, C, unknowns + slope * (to - at), np.exp(to), tolerance)
         if found is None:
-            if (stride := stride / 2) < _SHORTEST_STRIDE:
+            if (stride := (at - to) / 2) < _SHORTEST_STRIDE:
                 break
         elif to == end:
             return State.of(groups, C, found)

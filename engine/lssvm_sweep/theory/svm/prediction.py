@@ -21,6 +21,8 @@ from lssvm_sweep.theory.svm.equations import Groups, State, intercept_noise, sol
 
 _SHELLS = 5
 """To a class. The kernel is averaged over as many distances between two shells."""
+_MAX_LOG_RATIO = 11
+"""A class with no free multiplier has no weight in Q, and the solver's differences need digits."""
 _SAME = 1e-6
 """Variances that differ by less, in proportion, are equal."""
 
@@ -129,7 +131,7 @@ class SvmTheory:
 
     @cached_property
     def _resolvent(self) -> Resolvent:
-        return Resolvent(self._pair, self.model.p)
+        return Resolvent(self._pair, self.model.p, _MAX_LOG_RATIO)
 
     def _shells(self, kernel: Kernel) -> Groups:
         """Each class cut into shells of squared distance from the midpoint of the two means."""
