@@ -118,7 +118,6 @@ def test_a_kernel_is_known_by_its_parameters(store, client):
     [
         ({"seed": 8}, "seed"),
         ({"n_test": 9}, "n_test"),
-        ({"keep_scores": 0}, "keep_scores"),
         ({"precision": "float32"}, "precision"),
         ({"class1__mean": [3]}, "class1.mean"),
         ({"class2__cov__scale": 1}, "class2.cov.scale"),

@@ -45,6 +45,10 @@ class Draw:
         """(n,): the training labels, -1 for class 1 and +1 for class 2."""
         return np.repeat([-1.0, 1.0], [self.n1, self.n2])
 
+    def seed(self) -> int:
+        """Return the seed of a classifier or a statistic that draws random numbers."""
+        return int(self.generator(Stream.LEARNER).integers(2**32))
+
     def generator(self, stream: Stream, *part: int) -> np.random.Generator:
         """Return a stream's generator. Each `part` of a stream is independent of all the rest."""
         seed = np.random.SeedSequence(self.key, spawn_key=(self.trial, stream, *part))

@@ -1,6 +1,8 @@
 """Whether a user's code, edited since a store's last run, still gives that store's numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,14 @@ from lssvm_sweep.learners.classifiers import Classifier
 from lssvm_sweep.learners.own_estimator import Estimator
 from lssvm_sweep.own_code import Code
 from lssvm_sweep.runner.events import Listener
-from lssvm_sweep.store.identity import edited
+from lssvm_sweep.store.identity import edited, edited_statistics
 from lssvm_sweep.store.reader import Reader
+from lssvm_sweep.store.results import Results
 from lssvm_sweep.store.variables import CLASSIFIERS, LSSVM, Table
 from lssvm_sweep.study.study import Study
 from lssvm_sweep.trials.block import DONE, Block
 from lssvm_sweep.trials.execute import run_block
+from lssvm_sweep.trials.recording import is_absent
 
 _ROUNDING = {"float64": 1e-6, "float32": 1e-3}
 """The change in the mean of h, in standard deviations, that another machine's rounding may make."""
@@ -24,7 +28,21 @@ _ROUNDING = {"float64": 1e-6, "float32": 1e-3}
 
 def require_same_numbers(study: Study, store: Reader, listen: Listener) -> None:
     """Redo one finished trial for each edited reference, and refuse the study if it differs."""
-    for code in edited(store.root.attributes, study) if store.arrays else ():
+    for code, block, agrees in _checks(study, store) if store.arrays else ():
+        changed = f"{code.key}: {code.reference} has changed since the last run, and"
+        trial = f"trial {block.trials[0]} at {block.point}"
+        if not agrees(run_block(study.population.at(block.point), block)):
+            remedy = "give it another name, " * bool(block.record)
+            raise InputError(
+                f"{changed} {trial} now gives other numbers than {store.location} holds; "
+                f"undo the change, {remedy}or use another store"
+            )
+        listen(f"{changed} {trial} gives the same numbers")
+
+
+def _checks(study: Study, store: Reader) -> Iterator[tuple[Code, Block, Callable[[Results], bool]]]:
+    """Yield each edited reference, a finished trial that used it, and a test of its results."""
+    for code in edited(store.root.attributes, study):
         classifiers = _runnable(study, store)
         # A sampler shows in every cell, and most sharply in the LS-SVM's.
         is_sampler = code.key.endswith(".sample")
@@ -33,16 +51,13 @@ def require_same_numbers(study: Study, store: Reader, listen: Listener) -> None:
         for table, cells in ways:
             if place := _first_finished(store, table, cells):
                 block = _block_at(study, store, table, place, classifiers)
-                changed = f"{code.key}: {code.reference} has changed since the last run, and"
-                trial = f"trial {place[-1]} at {block.point}"
-                found = run_block(study.population.at(block.point), block)
-                if not _agree(found, store, table, place, _ROUNDING[block.precision]):
-                    raise InputError(
-                        f"{changed} {trial} now gives other numbers than {store.location} holds; "
-                        "undo the change, or use another store"
-                    )
-                listen(f"{changed} {trial} gives the same numbers")
+                yield code, block, partial(_agree, store, table, place, _ROUNDING[block.precision])
                 break
+    for statistic in edited_statistics(store.root.attributes, study):
+        if place := _first_recorded(store, statistic.name):
+            block = replace(_block_at(study, store, LSSVM, place, []), record=(statistic,))
+            rounding = _ROUNDING[block.precision]
+            yield statistic.code, block, partial(_is_same, store, statistic.name, place, rounding)
 
 
 def _runnable(study: Study, store: Reader) -> list[Classifier | None]:
@@ -73,6 +88,16 @@ def _first_finished(store: Reader, table: Table, cells: Bools) -> tuple[int, ...
     return ()
 
 
+def _first_recorded(store: Reader, name: str) -> tuple[int, ...]:
+    """Return the index of a stored value of a statistic. NaN and 0, which say little, come last."""
+    for index in sorted(store.stored(name)) if name in store.arrays else ():
+        values = store.arrays[name][region := store.arrays[name].region_of(index)]
+        if (rank := 1 * ~is_absent(values) + (np.abs(values) > 0)).any():
+            first = np.unravel_index(rank.argmax(), rank.shape)
+            return tuple(int(part.start + i) for part, i in zip(region, first, strict=True))
+    return ()
+
+
 def _block_at(
     study: Study,
     store: Reader,
@@ -97,8 +122,15 @@ def _block_at(
     )
 
 
+def _is_same(
+    store: Reader, name: str, place: tuple[int, ...], rounding: float, found: Results
+) -> bool:
+    stored = store.arrays[name][tuple(slice(i, i + 1) for i in place)]
+    return np.allclose(found[name].item(), stored.item(), rtol=rounding, atol=0, equal_nan=True)
+
+
 def _agree(
-    found: Mapping[str, Array], store: Reader, table: Table, place: tuple[int, ...], rounding: float
+    store: Reader, table: Table, place: tuple[int, ...], rounding: float, found: Results
 ) -> bool:
     def stored(name: str) -> Array:
         return store.arrays[name][tuple(slice(i, i + 1) for i in place)].ravel()

@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import compress, pairwise
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from lssvm_sweep.arrays import Array, Bools, Ints
 from lssvm_sweep.store.chunks import Region
 from lssvm_sweep.store.reader import Reader
-from lssvm_sweep.store.variables import Table, tables
+from lssvm_sweep.store.variables import LSSVM, Table, tables
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.predictions import StoredTheory
 from lssvm_sweep.study.study import MAX_TRIALS, Study
@@ -110,23 +111,55 @@ def missing_stretches(
             add_fresh(span.start)
             by_table = [_read(study, store, t, t.status, tile, span) for t in tables(study.grid)]
             status, blocks = np.concatenate(by_table, axis=-2), list[Block]()
+            unrecorded = _unrecorded(study, store, tile, span, status)
             for point in points:
-                own = status[tile.points[point]][:, : max(point.trials - span.start, 0)]
+                place, count = tile.points[point], max(point.trials - span.start, 0)
+                own = status[place][:, :count]
                 failures += int(np.count_nonzero(own == FAILED))
-                blocks += _blocks(study, point, span, own == NOT_RUN)
+                lacking = {name: where[place][:, :count] for name, where in unrecorded.items()}
+                blocks += _blocks(study, point, span, own == NOT_RUN, lacking)
             stretches += [Stretch(blocks, is_fresh=False)] if blocks else []
             start = span.stop
     add_fresh(trials.stop)
     return stretches, failures
 
 
-def _blocks(study: Study, point: Point, trials: range, missing: Bools) -> Iterator[Block]:
-    """One for each run of trials that lack the same cells. `missing` is (cell, trial)."""
+def _unrecorded(
+    study: Study, store: Reader, tile: Tile, trials: range, status: Array
+) -> dict[str, Bools]:
+    """By name, where a finished trial lacks a statistic or scores that the study asks for.
+
+    Each is (*box, cell, trial), like `status`.
+    """
+    kept = study.settings.keep_scores if study.kernels else 0
+    asked = {s.name: range(MAX_TRIALS if "trial" in s.dims else kept) for s in study.record}
+    asked["scores"] = range(store.least_keep_scores, kept)
+    box, cells, found = status.shape[:-2], study.grid.shape(LSSVM.dims), {}
+    for name, due in asked.items():
+        if span := range(max(due.start, trials.start), min(due.stop, trials.stop)):
+            held = store.holds(name, study.grid, tile.box, span)
+            held = np.broadcast_to(held, (*box, *cells, len(span))).reshape(*box, -1, len(span))
+            columns = slice(span.start - trials.start, span.stop - trials.start)
+            found[name] = np.zeros(status.shape, bool)
+            found[name][..., : math.prod(cells), columns] = ~held
+            found[name] &= status == DONE
+    return found
+
+
+def _blocks(
+    study: Study, point: Point, trials: range, not_run: Bools, unrecorded: Mapping[str, Bools]
+) -> Iterator[Block]:
+    """One for each run of trials that lack the same cells. The masks are (cell, trial)."""
+    missing = reduce(np.logical_or, unrecorded.values(), not_run)
     if missing.any():
         changes = np.flatnonzero((missing[:, 1:] != missing[:, :-1]).any(axis=0)) + 1
         for start, stop in pairwise([0, *changes.tolist(), missing.shape[1]]):
             if missing[:, start].any():
-                yield block_of(study, point, trials[start:stop], missing[:, start])
+                block = block_of(study, point, trials[start:stop], missing[:, start])
+                if not not_run[:, start:stop].any():
+                    due = {name for name, where in unrecorded.items() if where[:, start:stop].any()}
+                    block = replace(block, record=tuple(s for s in study.record if s.name in due))
+                yield block
 
 
 def block_of(study: Study, point: Point, trials: range, wanted: Bools | None = None) -> Block:
@@ -141,6 +174,7 @@ def block_of(study: Study, point: Point, trials: range, wanted: Bools | None = N
         classifiers=tuple(study.classifiers.values()),
         keep_scores=study.settings.keep_scores,
         precision=study.settings.precision,
+        record=study.record,
     )
     if wanted is None or wanted.all():
         return block

@@ -5,7 +5,14 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lssvm_sweep.runner.missing import Tile, missing_stretches, short_of_target, stages, tiles
+from lssvm_sweep.runner.missing import (
+    Tile,
+    block_of,
+    missing_stretches,
+    short_of_target,
+    stages,
+    tiles,
+)
 from lssvm_sweep.runner.sizing import Estimates
 from lssvm_sweep.store.identity import joined
 from lssvm_sweep.store.layout import Layout
@@ -17,6 +24,7 @@ from lssvm_sweep.study.predictions import Cells, StoredTheory, theories
 from lssvm_sweep.study.study import Study
 from lssvm_sweep.trials.block import Block
 from lssvm_sweep.trials.process import one_thread
+from lssvm_sweep.trials.recording import recorded_values
 
 _PILOT_POINTS, _PILOT_SECONDS = 7, 0.5
 _PILOT_MEMBERS = 16
@@ -27,6 +35,7 @@ _BYTES_PER_RESULT = 37
 _BYTES_PER_FIT = 22
 _BYTES_PER_SCORE = 3.7
 _BYTES_PER_PREDICTION = 8
+_BYTES_PER_STATISTIC = 6
 _DISK_BLOCK = 4096
 """A folder or a small file takes one, and a larger file wastes half of one."""
 
@@ -101,7 +110,7 @@ def _theory_seconds(study: Study, theory: StoredTheory, points: Sequence[Point])
 def _store_bytes(study: Study) -> float:
     settings, grid = study.settings, study.grid
     cells, trials = len(study.kernels) * len(study.gammas), [p.trials for p in study.points]
-    layout = Layout(grid, max(trials), settings.keep_scores, settings.n_test)
+    layout = Layout(grid, max(trials), settings.keep_scores, settings.n_test, study.record)
     total: float = sum(trials) * (
         cells * _BYTES_PER_RESULT + len(study.classifiers) * _BYTES_PER_FIT
     )
@@ -109,6 +118,7 @@ def _store_bytes(study: Study) -> float:
         total += (
             cells * min(settings.keep_scores, point.trials) * 2 * point.n_test * _BYTES_PER_SCORE
         )
+        total += _BYTES_PER_STATISTIC * recorded_values(block_of(study, point, range(point.trials)))
     for array in layout.arrays.values():
         files = math.prod(map(lambda size, step: math.ceil(size / step), array.shape, array.chunks))
         if "trial" in array.dims and array.is_sparse:

@@ -92,4 +92,5 @@ class Estimates:
 
 def _cells_of(block: Block) -> Hashable:
     """The blocks of one study share its kernels and classifiers, whose own hashes are slow."""
-    return *map(id, block.kernels + block.classifiers), block.gammas, block.cells.tobytes()
+    parts = *block.kernels, *block.classifiers, *block.record
+    return *map(id, parts), block.gammas, block.cells.tobytes()

@@ -24,6 +24,7 @@ from lssvm_sweep.store.layout import ArrayPlan, Layout
 from lssvm_sweep.store.location import PARTIAL, Location
 from lssvm_sweep.store.lock import Lock
 from lssvm_sweep.store.reader import Reader
+from lssvm_sweep.store.results import results_of
 from lssvm_sweep.store.root import FORMAT_VERSION, METADATA, Root, encode
 from lssvm_sweep.store.variables import tables
 
@@ -53,11 +54,8 @@ def grow(old: Reader, lock: Lock, layout: Layout) -> Root:
         ChunkedArray(name, arrays[name]).separator != old.arrays[name].separator
         for name in old.arrays.keys() & changed
     )
-    attributes = root.attributes | {
-        "grid": layout.grid.as_json(),
-        "coordinates": " ".join(layout.auxiliary),
-        "reorderings": root.attributes["reorderings"] + moved,
-    }
+    attributes = root.attributes | layout.attributes(root.attributes)
+    attributes["reorderings"] += moved
     return _commit(location, lock, Root(attributes, arrays), changed)
 
 
@@ -171,10 +169,8 @@ def _prepare(old: Reader, lock: Lock, layout: Layout, names: list[str]) -> dict[
     for table in (table for table in tables(layout.grid) if table.status in old.arrays):
         status = arrays.get(table.status) or old.arrays[table.status]
         with_status = stored[table.status] if table.status in stored else old.stored(table.status)
-        for name in table.values.keys() & names:
-            write_fill(
-                location, lock, arrays[name], arrays[name].under(status, with_status) - stored[name]
-            )
+        for array in results_of(table, arrays):
+            write_fill(location, lock, array, array.under(status, with_status) - stored[array.name])
     return {name: array.metadata for name, array in arrays.items()}
 
 

@@ -14,6 +14,7 @@ from lssvm_sweep.own_code import Code
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.root import Root
 from lssvm_sweep.study.grid import Grid
+from lssvm_sweep.study.record import OwnStatistic
 from lssvm_sweep.study.study import Study
 
 _CHECKSUM = re.compile("[0-9a-f]{64}")
@@ -24,8 +25,17 @@ def joined(study: Study, location: Location, root: Root | None) -> tuple[Study, 
     if root is None or not root.arrays:
         return study, study.grid
     require_same_model(root.attributes, study, location)
+    _require_own_names(root, study, location)
     whole = Grid.from_json(root.attributes["grid"]).union(study.grid)
     return replace(study, grid=study.grid.within(whole)), whole
+
+
+def _require_own_names(root: Root, study: Study, store: Location) -> None:
+    """Refuse a statistic whose folder in the store would be that of something else."""
+    taken = {name.lower(): name for name in root.arrays}
+    for name in (s.name for s in study.record if s.name not in root.attributes.get("record", ())):
+        if other := taken.get(name.lower()):
+            raise InputError(f"record: {store} already holds {other!r}; rename {name}")
 
 
 def require_same_model(attributes: Mapping[str, Any], study: Study, store: object) -> None:
@@ -35,8 +45,8 @@ def require_same_model(attributes: Mapping[str, Any], study: Study, store: objec
     _require_same_streams(attributes, store)
     if change := _change(store, attributes["model"], "the study", study.identity):
         raise InputError(
-            f"{change}. Only title, trials, target_se and the values on the axes may change; "
-            "use another store"
+            f"{change}. Only title, trials, target_se, record, keep_scores and the values on the "
+            "axes may change; use another store"
         )
 
 
@@ -56,8 +66,8 @@ def require_one_model(first: Location, ours: Root, second: Location, theirs: Roo
             )
     if change := _change(first, a["model"], second, b["model"]):
         raise InputError(
-            f"{change}. Stores that are merged may differ only in title, trials, target_se and "
-            "the values on the axes"
+            f"{change}. Stores that are merged may differ only in title, trials, target_se, "
+            "record, keep_scores and the values on the axes"
         )
 
 
@@ -85,6 +95,13 @@ def edited(attributes: Mapping[str, Any], study: Study) -> list[Code]:
     return [code for code in dict.fromkeys(study.code) if code.reference in changed]
 
 
+def edited_statistics(attributes: Mapping[str, Any], study: Study) -> list[OwnStatistic]:
+    """Return the study's statistics whose names the store last had from other code."""
+    stored, given = attributes.get("code", {}), study.code_checksums
+    keyed = ((f"record.{statistic.name}", statistic) for statistic in study.own_statistics)
+    return [statistic for key, statistic in keyed if stored.get(key) not in (None, given[key])]
+
+
 def _require_same_streams(attributes: Mapping[str, Any], store: object) -> None:
     stored, ours = attributes.get("stream_fingerprint", OF_FORMAT_1), fingerprint()
     if changed := [method for method in stored if ours.get(method) != stored[method]]:
@@ -97,4 +114,6 @@ def _require_same_streams(attributes: Mapping[str, Any], store: object) -> None:
 
 def _by_key(identity: Mapping[str, Any]) -> dict[str, Any]:
     data = {f"data.{key}": value for key, value in identity.get("data", {}).items()}
-    return {key: value for key, value in identity.items() if key != "data"} | data
+    return {
+        key: value for key, value in identity.items() if key not in ("data", "keep_scores")
+    } | data

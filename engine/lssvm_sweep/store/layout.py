@@ -1,9 +1,10 @@
 """How a grid is laid out in Zarr: every array's shape and chunks, and the coordinates."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from lssvm_sweep.specs import Spec
 from lssvm_sweep.store.variables import tables
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.predictions import theories
+from lssvm_sweep.study.record import Statistic, record_as_json
 from lssvm_sweep.study.study import n_test_at, share
 
 _CHUNK = 2**15
@@ -48,7 +50,7 @@ class ArrayPlan:
 
     @property
     def is_resizable(self) -> bool:
-        return _counts_trials(self.dims)
+        return counts_trials(self.dims)
 
     @property
     def is_sparse(self) -> bool:
@@ -62,13 +64,24 @@ class Layout:
     trials: int
     keep_scores: int
     n_test: Expression
+    record: tuple[Statistic, ...] = ()
+
+    def holding(self, other: "Layout") -> Self:
+        """Return this layout with room for another's trials, scores and statistics."""
+        record = {statistic.name: statistic for statistic in (*self.record, *other.record)}
+        return replace(
+            self,
+            trials=max(self.trials, other.trials),
+            keep_scores=max(self.keep_scores, other.keep_scores),
+            record=tuple(record.values()),
+        )
 
     @cached_property
     def coordinates(self) -> dict[str, ArrayPlan]:
         plans = {}
         for name, dims, values, long_name in self._coordinates():
             dtype = str if values.dtype == object else values.dtype.type
-            chunks = (4 * _CHUNK,) if _counts_trials(dims) else values.shape
+            chunks = (4 * _CHUNK,) if counts_trials(dims) else values.shape
             plans[name] = ArrayPlan(dims, values.shape, chunks, dtype, long_name, values)
         return plans
 
@@ -77,6 +90,7 @@ class Layout:
         variables: dict[str, Variable] = {}
         for table in tables(self.grid):
             variables |= table.variables
+        variables |= {statistic.name: statistic.variable for statistic in self.record}
         for theory in theories(self.grid):
             variables |= theory.variables
         return self.coordinates | {
@@ -89,6 +103,16 @@ class Layout:
     def auxiliary(self) -> list[str]:
         """The coordinates that are not dimensions."""
         return [name for name, plan in self.coordinates.items() if plan.dims != (name,)] + ["tau"]
+
+    def attributes(self, before: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the root's attributes that describe this layout, given those that it had."""
+        record = before.get("record", {}) | record_as_json(self.record)
+        return {
+            "grid": self.grid.as_json(),
+            "coordinates": " ".join(self.auxiliary),
+            "model": before["model"] | {"keep_scores": self.keep_scores},
+            **({"record": record} if record else {}),
+        }
 
     def _plan(self, variable: Variable) -> ArrayPlan:
         """A chunk holds all the cells of its points, so a trial's status is written at once."""
@@ -153,6 +177,8 @@ class Layout:
             kept = np.arange(min(self.keep_scores, self.trials))
             yield "kept_trial", ("kept_trial",), kept, "number of a trial that kept its scores"
             yield "sample", ("sample",), np.arange(n_test.max()), "test point"
+        if any("eigenvalue" in statistic.dims for statistic in self.record):
+            yield "eigenvalue", ("eigenvalue",), np.arange(n.max()), "rank, from the least"
         for dim in ("kernel", "classifier"):
             for name, values, long_name in _spec_columns(dim, grid.members[dim]):
                 yield name, (dim,), values, long_name
@@ -178,7 +204,7 @@ def _tile(
     return tile
 
 
-def _counts_trials(dims: tuple[str, ...]) -> bool:
+def counts_trials(dims: tuple[str, ...]) -> bool:
     return "trial" in dims or "kept_trial" in dims
 
 

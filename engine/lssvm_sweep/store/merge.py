@@ -23,10 +23,12 @@ from lssvm_sweep.store.identity import require_one_model
 from lssvm_sweep.store.layout import Layout
 from lssvm_sweep.store.location import PARTIAL, Location
 from lssvm_sweep.store.reader import Reader, reading
+from lssvm_sweep.store.results import results_of
 from lssvm_sweep.store.root import METADATA, Root, encode
-from lssvm_sweep.store.variables import LSSVM, tables
+from lssvm_sweep.store.variables import tables
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.predictions import THEORIES, StoredTheory
+from lssvm_sweep.trials.recording import is_absent
 
 _MARKER = f"merge{PARTIAL}"
 _TOLERANCE = {"float64": 1e-5, "float32": 1e-2}
@@ -42,7 +44,7 @@ def merge_stores(sources: Sequence[Location], out: Location, notify: Callable[[s
     for first, second in combinations(parts, 2):
         require_one_model(first.location, first.root, second.location, second.root)
     grid = reduce(Grid.union, (part.layout.grid for part in parts))
-    layout = replace(parts[0].layout, grid=grid, trials=max(part.layout.trials for part in parts))
+    layout = replace(reduce(Layout.holding, (part.layout for part in parts)), grid=grid)
     _require_free(out, sources)
     with breaking_off(), closing(lock.acquire(out, notify)) as held:
         _require_free(out, sources)
@@ -130,16 +132,16 @@ class _Merger:
             status = self._arrays[table.status]
             pieces = self._pieces(status, status.indices(), self._parts)
             with_status = self._save(status, (piece for piece in pieces if piece[1].any()))
-            for name in (name for name in table.variables if name in self._arrays):
-                if (array := self._arrays[name]) is not status:
-                    under = array.under(status, with_status) if name in table.values else None
-                    indices = array.indices() if under is None else sorted(under)
-                    self._save(array, self._pieces(array, indices, self._parts))
+            for array in results_of(table, self._arrays):
+                indices = sorted(array.under(status, with_status))
+                self._save(array, self._pieces(array, indices, self._parts))
+            for array in (self._arrays[table.wanted], self._arrays[table.reason]):
+                self._save(array, self._pieces(array, array.indices(), self._parts))
         versions = {theory.name: self._write_theory(theory, notify) for theory in THEORIES}
         attributes = runs.merged_attributes([part.root.attributes for part in self._parts]) | {
-            "grid": self._layout.grid.as_json(),
-            "coordinates": " ".join(self._layout.auxiliary),
+            **self._layout.attributes(self._parts[0].root.attributes),
             "theory_versions": versions,
+            "least_keep_scores": min(part.least_keep_scores for part in self._parts),
         }
         return Root(attributes, {name: array.metadata for name, array in self._arrays.items()})
 
@@ -178,6 +180,7 @@ class _Merger:
     ) -> Iterator[tuple[ChunkIndex, Array]]:
         """Each chunk's values: those of the first input that has them, or the largest count."""
         is_of_trials = self._layout.arrays[array.name].is_sparse
+        is_recorded = any(array.name == statistic.name for statistic in self._layout.record)
         for index in indices:
             region = array.region_of(index)
             merged = np.full([x.stop - x.start for x in region], array.fill_value, array.dtype)
@@ -191,7 +194,7 @@ class _Merger:
                     for earlier in np.unique(origin[differs]).tolist():
                         among = differs & (origin == earlier)
                         self._require_agreement(array, region, among, parts[earlier], part)
-                is_new = is_held & (origin < 0)
+                is_new = (~is_absent(values) if is_recorded else is_held) & (origin < 0)
                 if array.dtype.kind == "i":
                     is_new |= values > merged
                 merged[is_new], origin[is_new] = values[is_new], number
@@ -230,7 +233,7 @@ class _Merger:
             return self._read(first, other, region), self._read(second, other, region)
 
         ours, theirs = both(array.name)
-        if array.name in LSSVM.values and "error" in array.name:
+        if "error" in array.name and {"gamma", "cls"} <= {*array.dims}:
             # Rounding may put a sample on the other side. Then h differs, and answers for the fit.
             among = among & np.equal(*both("h_mean"))
         elif array.dtype.kind == "f":

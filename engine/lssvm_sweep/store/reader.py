@@ -1,14 +1,14 @@
 """A store's arrays by label, and which of their chunks are there."""
 
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from lssvm_sweep.arrays import Array
+from lssvm_sweep.arrays import Array, Bools
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.expressions import Expression
 from lssvm_sweep.store.chunks import (
@@ -20,11 +20,14 @@ from lssvm_sweep.store.chunks import (
 )
 from lssvm_sweep.store.layout import Layout
 from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.results import results_of
 from lssvm_sweep.store.root import Root
-from lssvm_sweep.store.variables import Table, tables
+from lssvm_sweep.store.variables import LSSVM, Table, tables
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.point import Point
+from lssvm_sweep.study.record import stored_record
 from lssvm_sweep.trials.block import DONE
+from lssvm_sweep.trials.recording import is_absent
 
 _CODEC_MODULES = ("zarr.codecs", "numcodecs")
 _S3_MODULES = ("botocore", "aiobotocore", "aiohttp")
@@ -67,7 +70,14 @@ class Reader:
             self.root.arrays["trial"]["shape"][0],
             model["keep_scores"],
             Expression.parse(model["n_test"], allowed=["n"]),
+            stored_record(self.root.attributes),
         )
+
+    @property
+    def least_keep_scores(self) -> int:
+        """The least `keep_scores` of any run. Every finished trial below it has its scores."""
+        attributes = self.root.attributes
+        return attributes.get("least_keep_scores", attributes["model"]["keep_scores"])
 
     @cached_property
     def arrays(self) -> dict[str, ChunkedArray]:
@@ -115,7 +125,8 @@ class Reader:
             if index not in self.stored(name)
         ]
         for table in tables(self.layout.grid) if self.arrays else ():
-            found += self._missing_results(table, names) if names & table.variables.keys() else ()
+            own = {*table.variables, *(array.name for array in results_of(table, self.arrays))}
+            found += self._missing_results(table, names) if names & own else ()
         if found and (now := Root.read(self.location)) != self.root:
             if now.arrays != self.root.arrays:
                 raise InputError(f"{self.location} was extended while it was being read; try again")
@@ -130,9 +141,8 @@ class Reader:
         status, with_status = self.arrays[table.status], self.stored(table.status)
         if self.root.is_settled:
             yield from ((status, index) for index in self.chunks_without_status(table))
-        for name in (name for name in table.values if name in self.arrays and name in names):
-            array = self.arrays[name]
-            for index in sorted(array.under(status, with_status) - self.stored(name)):
+        for array in (array for array in results_of(table, self.arrays) if array.name in names):
+            for index in sorted(array.under(status, with_status) - self.stored(array.name)):
                 with suppress(UnreadableChunk):
                     if (status[status.beside(array, array.region_of(index))] == DONE).any():
                         yield array, index
@@ -153,11 +163,28 @@ class Reader:
             return np.zeros((*points, *grid.shape(table.dims), len(trials)), np.int8)
         cells = (slice(0, size) for size in self.layout.grid.shape(table.dims))
         values = self.arrays[name][(*box, *cells, slice(trials.start, trials.stop))]
-        for axis, dim in enumerate(table.dims, len(box)):
+        return self._on_cells(values, table.dims, grid, trials)
+
+    def holds(self, name: str, grid: Grid, box: Region, trials: range) -> Bools:
+        """Where a result of the LS-SVM is stored. It broadcasts to (*box, kernel, gamma, trial)."""
+        if (array := self.arrays.get(name)) is None:
+            return np.array(False)
+        dims = [dim for dim in LSSVM.dims if dim in array.dims]
+        cells = (slice(0, size) for size in self.layout.grid.shape(dims))
+        region = (*box, *cells, slice(trials.start, trials.stop))
+        first = array[region + (slice(0, 1),) * (len(array.dims) - len(region))]
+        held = self._on_cells(
+            ~is_absent(first).reshape(first.shape[: len(region)]), dims, grid, trials
+        )
+        return held if "gamma" in dims else held[..., None, :]
+
+    def _on_cells(self, values: Array, dims: Sequence[str], grid: Grid, trials: range) -> Array:
+        """Return stored `values` on the cells of `grid` and on all `trials`, with 0 as padding."""
+        for axis, dim in enumerate(dims, len(grid.axes)):
             positions = self.layout.grid.positions_of(grid, dim)
             values = values.take(positions, axis)
             np.moveaxis(values, axis, 0)[positions < 0] = 0
-        axis = len(box) + len(table.dims)
+        axis = len(grid.axes) + len(dims)
         if short := len(trials) - values.shape[axis]:
             values = np.pad(values, [(0, short * (i == axis)) for i in range(values.ndim)])
         return values

@@ -8,8 +8,10 @@ import numpy as np
 
 from lssvm_sweep.arrays import Array, Ints
 from lssvm_sweep.store.chunks import ChunkedArray, Metadata
+from lssvm_sweep.store.layout import counts_trials
 from lssvm_sweep.store.variables import TABLES, Table
 from lssvm_sweep.trials.block import NOT_RUN
+from lssvm_sweep.trials.recording import is_absent
 
 Results = Mapping[str, Array]
 """What `run_block` returns."""
@@ -25,32 +27,56 @@ class Address:
     trials: range
 
 
+def results_of(table: Table, arrays: Mapping[str, ChunkedArray]) -> list[ChunkedArray]:
+    """Those of `arrays` that the trials of `table` fill, recorded statistics too, but status."""
+    return [
+        array
+        for array in arrays.values()
+        if table.dims[0] in array.dims and counts_trials(array.dims) and array.name != table.status
+    ]
+
+
 def place(
     arrays: Mapping[str, ChunkedArray], table: Table, address: Address, results: Results
 ) -> None:
-    """Assign a block's values and status. Every variable gets a chunk, even one that it lacks."""
+    """Assign a block's values and status. Every variable gets a chunk, even one that it lacks.
+
+    Where the block repeats a finished trial, only what is absent is assigned.
+    """
     status, is_solved = arrays[table.status], results[table.status][..., 0] != NOT_RUN
     axes, trials = len(address.point), slice(address.trials.start, address.trials.stop)
     shape = status.shape[axes:-1]
+    point, cells = [slice(i, i + 1) for i in address.point], [slice(0, size) for size in shape]
     is_every_cell = is_solved.shape == shape and is_solved.all()
-    point = [slice(i, i + 1) for i in address.point]
-    for array in (arrays[name] for name in (*table.values, table.status) if name in arrays):
+    before = status[(*point, *cells, trials)][(0,) * axes]
+    is_repeat = (
+        before.any() and before[np.ix_(*map(address.cells.get, table.dims))][is_solved].any()
+    )
+    for array in (*results_of(table, arrays), status):
         # A variable may lack the last dimensions of a cell, as one of a kernel lacks gamma.
         dims = [dim for dim in table.dims if dim in array.dims]
-        region = (*point, *(slice(0, size) for size in shape[: len(dims)]), trials)
-        if (values := results.get(array.name)) is None:
-            for index in array.indices(region):
+        region, values = (*point, *cells[: len(dims)]), results.get(array.name)
+        count = 0 if values is None else values.shape[len(dims)]
+        if count < len(address.trials) and not is_repeat:
+            for index in array.indices((*region, trials)):
                 array.edit(index)
+        if values is None:
             continue
+        region += (slice(trials.start, trials.start + count),)
         region += tuple(slice(0, size) for size in values.shape[len(dims) + 1 :])
-        if is_every_cell:
+        if is_every_cell and not is_repeat:
             array[region] = values[(np.newaxis,) * axes]
-        else:
-            solved = np.nonzero(is_solved.any(axis=tuple(range(len(dims), len(shape)))))
-            cells = (address.cells[dim][at] for dim, at in zip(dims, solved, strict=True))
-            stored = array[region]
-            stored[(0,) * axes][tuple(cells)] = values[solved]
-            array[region] = stored
+            continue
+        solved = np.nonzero(is_solved.any(axis=tuple(range(len(dims), len(shape)))))
+        where = tuple(address.cells[dim][at] for dim, at in zip(dims, solved, strict=True))
+        stored, values = array[region], values[solved]
+        if is_repeat:
+            old = stored[(0,) * axes][where]
+            if not (is_new := is_absent(old) & ~is_absent(values)).any():
+                continue
+            values = np.where(is_new, values, old)
+        stored[(0,) * axes][where] = values
+        array[region] = stored
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from lssvm_sweep.store import growth, lock
 from lssvm_sweep.store.chunks import ChunkedArray, ChunkIndex, Region, UnreadableChunk
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.reader import Reader, reading
+from lssvm_sweep.store.results import results_of
 from lssvm_sweep.store.root import METADATA, Root
 from lssvm_sweep.store.variables import Table, tables
 from lssvm_sweep.study.predictions import THEORIES
@@ -112,6 +113,8 @@ def _problem(reader: Reader, table: Table, name: str, region: Region, values: Ar
         return None
     # A chunk that went missing may since have been written afresh, for later trials.
     done = codes == DONE
+    if name == "scores":
+        done &= np.arange(trials[-1].start, trials[-1].stop) < reader.least_keep_scores
     if not np.isnan(values[done][..., 0] if name == "scores" else values[done]).any():
         return None
     # A run in progress may have written both since the values were read.
@@ -127,7 +130,10 @@ def _problem(reader: Reader, table: Table, name: str, region: Region, values: Ar
 def _mend(
     reader: Reader, fault: Fault, index: ChunkIndex, save: Callable[[ChunkedArray], None]
 ) -> None:
-    """Each step leaves the fault in sight until the last, so that a kill hides nothing."""
+    """Each step leaves the fault in sight until the last, so that a kill hides nothing.
+
+    A recorded statistic is only erased, since a run that records it looks for what is absent.
+    """
     array, plan = reader.arrays[fault.name], reader.layout.arrays[fault.name]
     region, values = array.region_of(index), plan.values
     restored = None if values is None else values[region]
@@ -141,7 +147,7 @@ def _mend(
         elif fault.name == table.wanted:
             restored = _trials_held(reader, table, region)
         elif fault.name == table.status and fault.problem == _FOREIGN:
-            for results in (reader.arrays[name] for name in table.values if name in reader.arrays):
+            for results in results_of(table, reader.arrays):
                 with suppress(UnreadableChunk):  # That is a fault of its own.
                     results[results.beside(status, region)] = results.fill_value
                 save(results)

@@ -21,7 +21,7 @@ from lssvm_sweep.store.identity import edited, joined
 from lssvm_sweep.store.layout import Layout
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.reader import Reader, reading
-from lssvm_sweep.store.results import Address, EncodedChunks, Results, place
+from lssvm_sweep.store.results import Address, EncodedChunks, Results, place, results_of
 from lssvm_sweep.store.root import Root
 from lssvm_sweep.store.variables import TABLES, Table, tables
 from lssvm_sweep.study.point import Point
@@ -63,6 +63,7 @@ class Writer:
             title=self.study.title,
             runs=runs.with_new_run(attributes["runs"], self.study, versions),
             stream_fingerprint=fingerprint(),
+            least_keep_scores=min(self.reader.least_keep_scores, self.study.settings.keep_scores),
         )
         reader = self.reader
         growth.tidy(self._location, self._lock, reader.root, reader.arrays)
@@ -113,11 +114,10 @@ class Writer:
 
     def _make_room(self, trials: int) -> None:
         self.flush()
-        settings, stored = (
-            self.study.settings,
-            self.reader.layout.trials if self.reader.arrays else 0,
-        )
-        layout = Layout(self.grid, max(trials, stored), settings.keep_scores, settings.n_test)
+        settings = self.study.settings
+        layout = Layout(self.grid, trials, settings.keep_scores, settings.n_test, self.study.record)
+        if self.reader.arrays:
+            layout = layout.holding(self.reader.layout)
         grown = growth.grow(self.reader, self._lock, layout)
         if grown is not self.reader.root:
             self.reader = Reader(self._location, grown)
@@ -160,14 +160,13 @@ class Writer:
         tile, trials = outer[: len(self.grid.axes)], outer[-1]
         found: dict[str, Metadata] = {}
         for table in tables(self.study.grid):
-            arrays = [self.reader.arrays[n] for n in table.values if n in self.reader.arrays]
-            arrays.append(self.reader.arrays[table.status])
+            arrays = [*results_of(table, self.reader.arrays), self.reader.arrays[table.status]]
             is_within = True
             for array in arrays:
                 edges = zip(tile, array.chunks, array.shape, strict=False)
                 is_within &= all(side % step == 0 or side >= size for side, step, size in edges)
                 steps = dict(zip(array.dims, array.chunks, strict=True))
-                if "trial" in steps or self.study.settings.keep_scores > trials:
+                if "trial" in steps or self.reader.layout.keep_scores > trials:
                     is_within &= trials % (steps.get("trial") or steps["kept_trial"]) == 0
             found |= {array.name: array.metadata for array in arrays if is_within}
         return found

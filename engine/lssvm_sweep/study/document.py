@@ -153,6 +153,10 @@ def _from_working_directory(key: str, value: Any) -> Any:
     """Make paths absolute. `labels` is a path only if it exists: it may name a column."""
     if isinstance(value, dict):
         return {inner: _from_working_directory(inner, item) for inner, item in value.items()}
+    if key == "record" and isinstance(value, list):
+        return [_from_working_directory(key, item) for item in value]
+    if key in ("record", "statistic") and isinstance(value, str) and ".py:" in value:
+        return str(Path(os.path.expanduser(value)).absolute())
     if key in ("file", "labels") and isinstance(value, str):
         path = Path(os.path.expanduser(value))
         if key == "file" or files.is_file(path):

@@ -23,6 +23,7 @@ from lssvm_sweep.study.grid import Grid, GridSection
 from lssvm_sweep.study.names import TOP_LEVEL
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.real_data import DataSection, RealData
+from lssvm_sweep.study.record import OwnStatistic, Statistic, read_record
 from lssvm_sweep.study.validation import Formula, formula, validate
 
 MAX_TRIALS = 10_000_000
@@ -46,6 +47,7 @@ class Settings(Frozen):
     n_test: Formula = formula(256)
     keep_scores: _Natural = 20
     precision: Literal["float64", "float32"] = "float64"
+    record: Any = Field(default_factory=list)
     grid: GridSection
     parameters: dict[str, Any] = Field(default_factory=dict)
     class1: ClassSection = ClassSection()
@@ -66,6 +68,7 @@ class Study:
     settings: Settings = field(repr=False)
     grid: Grid = field(repr=False)
     population: Population = field(repr=False)
+    record: tuple[Statistic, ...] = field(repr=False)
 
     @classmethod
     def load(cls, study: str | Path, overrides: Mapping[str, Any] | None = None) -> Self:
@@ -104,8 +107,8 @@ class Study:
 
     @classmethod
     def of_store(cls, written: document.Document) -> Self:
-        """Make the study that a store records. One with any code in it is refused."""
-        return cls._checked("study", written, None)
+        """Make a store's study, less its statistics. One with any other code is refused."""
+        return cls._checked("study", written | {"record": []}, None)
 
     @classmethod
     def _checked(cls, name: str, keys: document.Document, base: Path | None) -> Self:
@@ -115,9 +118,10 @@ class Study:
         population = _population(settings, base)
         p = population.p if isinstance(population, RealData) else None
         grid = Grid.of(settings.grid, settings.parameters, p, base)
-        study = cls(name, _recorded(keys), settings, grid, population)
+        statistics = _statistics(settings, grid, base)
+        study = cls(name, _recorded(keys), settings, grid, population, statistics)
         study._check_points()
-        if unused := sorted(set(grid.parameters) - study._names_in_use()):
+        if base and (unused := sorted(set(grid.parameters) - study._names_in_use())):
             raise InputError(f"parameters.{unused[0]}: no expression uses it; use it or remove it")
         return study
 
@@ -142,7 +146,8 @@ class Study:
                     resolved.check(point.n1, point.n - point.n1, point.p)
 
     def _names_in_use(self) -> frozenset[str]:
-        arguments = (code.argument_names for code in self._makers)
+        arguments = [code.argument_names for code in self._makers]
+        arguments += [s.code.argument_names[1:] for s in self.own_statistics]
         names = (spec.names for spec in [*self.kernels.values(), *self.classifiers.values()])
         return self.population.names.union(self.settings.grid.gamma_scale.names, *names, *arguments)
 
@@ -151,17 +156,24 @@ class Study:
         return [spec.make for spec in self.classifiers.values() if isinstance(spec, Estimator)]
 
     @property
+    def own_statistics(self) -> list[OwnStatistic]:
+        return [statistic for statistic in self.record if isinstance(statistic, OwnStatistic)]
+
+    @property
     def code(self) -> list[Code]:
-        """All the user's own code that a trial runs, the samplers first."""
+        """The user's own samplers, and then estimators."""
         samplers = self.population.code.values() if isinstance(self.population, Classes) else ()
         return [*samplers, *self._makers]
 
     @property
     def code_checksums(self) -> dict[str, str]:
-        """By reference. Two samplers from Python may share one."""
+        """By reference, which two samplers from Python may share, or by `record.<name>`."""
         checksums: dict[str, dict[str, None]] = {}
         for code in self.code:
             checksums.setdefault(code.reference, {})[code.checksum] = None
+        for statistic in self.own_statistics:
+            code = statistic.code
+            checksums[f"record.{statistic.name}"] = dict.fromkeys([code.name, code.checksum])
         return {reference: " ".join(found) for reference, found in checksums.items()}
 
     @property
@@ -189,7 +201,7 @@ class Study:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """The keys that may not change between the runs of one store, in strict JSON."""
+        """In strict JSON, `keep_scores` and the keys that may not change in one store."""
         fixed = self.population.identity
         return {
             "seed": self.settings.seed,
@@ -298,6 +310,15 @@ def _recorded(value: Any) -> Any:
             return value
         case _:
             return f"<{getattr(value, '__name__', type(value).__name__)}>"
+
+
+def _statistics(settings: Settings, grid: Grid, base: Path | None) -> tuple[Statistic, ...]:
+    record = read_record(settings.record, grid.parameters, base)
+    if record and not grid.kernels:
+        raise InputError("record: it takes statistics of the LS-SVM, so grid.kernel is needed")
+    for name in (s.name for s in record if "kept_trial" in s.dims and not settings.keep_scores):
+        raise InputError(f"record: only the first keep_scores trials keep {name}; raise it above 0")
+    return record
 
 
 def _population(settings: Settings, base: Path | None) -> Population:

@@ -1,5 +1,6 @@
 """The unit of work: some trials of one point, for some of its cells."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -9,6 +10,7 @@ from lssvm_sweep.expressions import ONE
 from lssvm_sweep.kernels import Kernel
 from lssvm_sweep.learners.classifiers import Classifier
 from lssvm_sweep.study.point import Point
+from lssvm_sweep.study.record import Statistic
 
 NOT_RUN, DONE, FAILED = 0, 1, 2
 """The values of `status`."""
@@ -27,6 +29,12 @@ class Block:
     keep_scores: int
     """Trials numbered below this keep their scores."""
     precision: Literal["float64", "float32"]
+    record: tuple[Statistic, ...] = ()
+
+    @property
+    def kept(self) -> int:
+        """How many of the block's trials, from its first, keep their scores."""
+        return bisect_left(self.trials, self.keep_scores)
 
     def resolved(self, model: Model) -> Self:
         """Return this block as a trial needs it: its gammas scaled, and every option a number."""

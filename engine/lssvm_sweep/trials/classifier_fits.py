@@ -6,7 +6,6 @@ import numpy as np
 
 from lssvm_sweep.arrays import Array, Floats
 from lssvm_sweep.data.model import Model
-from lssvm_sweep.data.streams import Stream
 from lssvm_sweep.errors import RunError
 from lssvm_sweep.learners.classifiers import Classifier
 from lssvm_sweep.learners.training import Fit, FitError, TrainingSet, is_numerical
@@ -45,8 +44,7 @@ def run_classifiers(model: Model, block: Block) -> dict[str, Array]:
 def _samples(model: Model, block: Block, trial: int) -> tuple[TrainingSet, Floats]:
     draw = block.point.draw(trial)
     x, test = model.samples(draw)
-    seed = int(draw.generator(Stream.LEARNER).integers(2**32))
-    return TrainingSet(x, draw.y, seed, float(model.traces.tau(block.point.c1))), test
+    return TrainingSet(x, draw.y, draw.seed(), float(model.traces.tau(block.point.c1))), test
 
 
 def _evaluate(classifier: Classifier, train: TrainingSet, test: Floats) -> tuple[Fit, Floats]:

@@ -13,9 +13,11 @@ from lssvm_sweep.data.model import Model
 from lssvm_sweep.learners.lssvm.geometry import panel_rows
 from lssvm_sweep.learners.lssvm.lanczos import TOLERANCE
 from lssvm_sweep.learners.lssvm.packed import SMALL_ORDER, require_order, step_limit
+from lssvm_sweep.study.record import OwnStatistic
 from lssvm_sweep.trials.block import Block
 from lssvm_sweep.trials.decisions import batch_size, group_size
 from lssvm_sweep.trials.rates import kernel_rate, rates
+from lssvm_sweep.trials.recording import HELD_SAMPLES
 from lssvm_sweep.trials.statistics import result_bytes
 
 _MOST_KERNELS = 32
@@ -33,6 +35,7 @@ def trial_seconds(model: Model, block: Block) -> float:
         sample = kernels[:: -(-len(kernels) // _MOST_KERNELS)]
         per_kernel = sum(_kernel_seconds(model, block, k, systems) for k in sample) / len(sample)
         seconds += _IN_PRACTICE * (_draw_seconds(model, block, trials) + len(kernels) * per_kernel)
+        seconds += _record_seconds(block) if block.record else 0
     if block.classifiers:
         seconds += fit_seconds(block)
     return float(seconds)
@@ -43,7 +46,7 @@ def block_bytes(model: Model, block: Block) -> int:
     block, results, work = block.resolved(model), 0, 0
     if block.cells.any():
         require_order(block.point.n)
-        results, work = result_bytes(block), _working_bytes(model, block)
+        results, work = result_bytes(block), _working_bytes(model, block) + _record_bytes(block)
     if block.classifiers:
         work = max(work, fit_bytes(block))
     return results + work
@@ -128,6 +131,28 @@ def _working_bytes(model: Model, block: Block) -> int:
     # The last group's results are still held while the next is worked on.
     earlier = h + alpha if systems < len(block.trials) * block.cells.any(axis=1).sum() else 0
     return earlier + max(sampling, trials * (pairs + test) + max(solving, deciding))
+
+
+def _record_seconds(block: Block) -> float:
+    """For the statistics of one trial. A user's own is taken to read K and do little else."""
+    n, exact, seconds = block.point.n, rates("float64"), 0.0
+    for statistic in block.record:
+        share = min(block.keep_scores / block.point.trials, 1)
+        per_kernel = statistic.reductions * n**3 * exact.reduction + 40 * exact.call
+        per_kernel += 4 * statistic.squares * n * n * exact.entry
+        per_fit = 20 * exact.call + statistic.squares * n * n * exact.pair / 2
+        fits = block.cells.sum() if "gamma" in statistic.dims else 0
+        each = len(block.kernels) * per_kernel + fits * per_fit
+        seconds += each * (share if "kept_trial" in statistic.dims else 1)
+    return seconds
+
+
+def _record_bytes(block: Block) -> int:
+    n, p, tests = _sizes(block)
+    # The last batch's pairs are still held while the next are made.
+    squares = max((statistic.squares + 0.5 for statistic in block.record), default=0)
+    is_own = any(isinstance(statistic, OwnStatistic) for statistic in block.record)
+    return int(8 * (squares * n * n + is_own * (3 * (n + tests) * p + HELD_SAMPLES)))
 
 
 def fit_seconds(block: Block) -> float:

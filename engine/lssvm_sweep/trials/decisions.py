@@ -11,6 +11,7 @@ from lssvm_sweep.data.model import Model
 from lssvm_sweep.learners.lssvm import geometry
 from lssvm_sweep.learners.lssvm.machine import Machines, TestPairs, TrainingPairs
 from lssvm_sweep.trials.block import Block
+from lssvm_sweep.trials.recording import Fits
 
 _BATCH_ENTRIES = 1 << 21
 """Small trials are stacked up to this many numbers, to share the cost of each NumPy call."""
@@ -30,6 +31,10 @@ class Decisions(NamedTuple):
     """(gamma, trial): why the fit failed, or ""."""
     control: Floats
     """(trial, cls, sample): h0, the limit of h / gamma as gamma -> 0."""
+    alpha: Floats
+    """(gamma, trial, n)"""
+    fits: Fits | None = None
+    """Given only if the block records any statistic."""
 
 
 def batch_size(model: Model, block: Block) -> int:
@@ -58,7 +63,9 @@ def _batch(model: Model, block: Block, trials: slice) -> Iterator[Decisions]:
     tau = float(model.traces.tau(point.c1))
     with_lengths = geometry.needs_lengths(block.kernels)
     pairs = geometry.from_pieces(model.pieces(draws), point.p, tau, block.precision, with_lengths)
-    yield from decisions_from(*pairs, block, trials, group_size(block, len(draws)))
+    fits = Fits(model, block, draws, pairs[0]) if block.record else None
+    for part in decisions_from(*pairs, block, trials, group_size(block, len(draws))):
+        yield part._replace(fits=fits)
 
 
 def decisions_from(
@@ -70,9 +77,10 @@ def decisions_from(
         kernels = [block.kernels[k] for k in group]
         machines = Machines.fit(kernels, training, labels, np.take(block.gammas, wanted))
         values = _with_control(machines, labels).decide(test)
-        for k, h, failure in zip(group, values, machines.failure, strict=True):
+        alphas = machines.alpha.swapaxes(1, 2)
+        for k, h, failure, alpha in zip(group, values, machines.failure, alphas, strict=True):
             by_class = h.reshape(len(h), -1, 2, block.point.n_test).swapaxes(0, 1)
-            yield Decisions(k, wanted, trials, by_class[:-1], failure.T, by_class[-1])
+            yield Decisions(k, wanted, trials, by_class[:-1], failure.T, by_class[-1], alpha)
 
 
 def _with_control(machines: Machines, labels: Floats) -> Machines:

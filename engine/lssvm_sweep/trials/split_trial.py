@@ -16,6 +16,8 @@ _SOLVER_BYTES = 1 << 29
 
 def obstacle(block: Block) -> str:
     """Why the block's trials cannot be split, or ""."""
+    if block.record:
+        return "a trial with `record` cannot be split, since its statistics need K on one worker"
     return "a trial with classifiers cannot be split" if block.classifiers else ""
 
 

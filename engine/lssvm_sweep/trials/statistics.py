@@ -1,6 +1,5 @@
 """What the store keeps of each trial's h: moments, error rates, scores and a status."""
 
-from bisect import bisect_left
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from lssvm_sweep.arrays import Array, Floats
 from lssvm_sweep.trials.block import DONE, FAILED, NOT_RUN, Block
 from lssvm_sweep.trials.decisions import Decisions
+from lssvm_sweep.trials.recording import blank_statistics, recorded_values
 
 _PER_CLASS = ("h_mean", "h_var", "error", "error_at_zero")
 _CONTROLS = ("kernel_control_mean", "kernel_control_var")
@@ -19,8 +19,9 @@ _VANISHES = "h is 0 or its square underflows: the kernel is constant or too narr
 def result_bytes(block: Block) -> int:
     """The size of what `summarise` returns."""
     per_trial, per_kept_trial = 16 * len(_PER_CLASS) + 1, 8 * block.point.n_test
-    per_cell = len(block.trials) * per_trial + _kept(block) * per_kept_trial
-    return block.cells.size * per_cell + 16 * len(_CONTROLS) * len(block.cells) * len(block.trials)
+    per_cell = len(block.trials) * per_trial + block.kept * per_kept_trial
+    controls = 16 * len(_CONTROLS) * len(block.cells) * len(block.trials)
+    return block.cells.size * per_cell + controls + 8 * recorded_values(block)
 
 
 def summarise(block: Block, parts: Iterable[Decisions]) -> dict[str, Array]:
@@ -29,20 +30,18 @@ def summarise(block: Block, parts: Iterable[Decisions]) -> dict[str, Array]:
     results |= {name: np.full((shape[0], shape[2], 2), np.nan) for name in _CONTROLS}
     results["status"] = np.full(shape, NOT_RUN, np.int8)
     results["reason"] = np.full(block.cells.shape, "", object)
-    if kept := _kept(block):
+    results |= blank_statistics(block)
+    if kept := block.kept:
         scores = (*block.cells.shape, kept, 2, block.point.n_test)
         results["scores"] = np.full(scores, np.nan, np.float32)
     for part in parts:
-        _record(results, part, block.point.offset, kept)
+        _reduce(results, part, block.point.offset, kept)
+        if part.fits:
+            part.fits.record(results, part.kernel, part.gammas, part.trials, part.alpha, part.h)
     return results
 
 
-def _kept(block: Block) -> int:
-    """How many of the block's trials, from its first, keep their scores."""
-    return bisect_left(block.trials, block.keep_scores)
-
-
-def _record(results: dict[str, Array], part: Decisions, offset: float, kept: int) -> None:
+def _reduce(results: dict[str, Array], part: Decisions, offset: float, kept: int) -> None:
     h, where = part.h, (part.kernel, part.gammas, part.trials)
     for name, moment in zip(_CONTROLS, _moments(part.control), strict=False):
         results[name][part.kernel, part.trials] = moment

@@ -35,6 +35,11 @@ class Within(NamedTuple):
     lengths: Floats | None
     """(trial, n): each sample's own |x|^2 / p, which only inner products need."""
 
+    def of_trial(self, trial: int) -> "Within":
+        own = slice(trial, trial + 1)
+        lengths = None if self.lengths is None else self.lengths[own]
+        return Within(self.tau, self.distances[own], self.least[own], self.norms[own], lengths)
+
     def inner_products(self) -> Floats:
         """x'y / p, packed like the distances, with |x|^2 / p on the diagonal."""
         assert self.lengths is not None

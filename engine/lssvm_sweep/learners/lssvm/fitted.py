@@ -1,0 +1,135 @@
+"""One fitted LS-SVM, as a statistic sees it. What is costly is computed only when it is asked for.
+
+As in `machine.py`, P = I - 11'/n, and the kernel matrix is replaced by its variation V, so that h
+keeps its digits: alpha = (B + s I)^-1 P y, with B = P V P and s = n/gamma + the diagonal's value.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from lssvm_sweep.arrays import Floats
+from lssvm_sweep.kernels import Kernel
+from lssvm_sweep.learners.lssvm.geometry import Within
+from lssvm_sweep.learners.lssvm.packed import Packed
+
+
+class KernelMatrix:
+    """One kernel on the training pairs of one trial, which the machines of every gamma share."""
+
+    def __init__(self, kernel: Kernel, pairs: Within) -> None:
+        self._kernel, self._pairs = kernel, pairs
+        variation = kernel.equivalent().variation(pairs.tau, pairs.least)
+        self._scale, self._diagonal = variation.scale.item(), variation.at_zero
+
+    @cached_property
+    def entries(self) -> Floats:
+        """(n, n): K itself."""
+        pairs = self._pairs
+        if self._kernel.geometry == "inner":
+            x = _square(Packed(pairs.inner_products()))
+        else:
+            x = np.maximum(_square(Packed(pairs.distances + pairs.tau)), 0)
+            np.fill_diagonal(x, 0)
+        return read_only(self._kernel(x, pairs.tau))
+
+    def on_training_set(self, alpha: Floats) -> Floats:
+        """Return h at each training sample, which is P K alpha."""
+        (product,) = self._variation.times(alpha[None])
+        return self._scale * (product - product.mean()) + self._diagonal * alpha
+
+    def left_out(self, y: Floats, ridge: float) -> Floats:
+        """Return h at each training sample of the machine that was fitted to all the others.
+
+        With M = P (B + s I)^-1 P and q = 1 - 1/n, that is (P y)_i / q - (M y)_i / M_ii.
+        """
+        values, vectors, squares = self._spectrum
+        shift, y, q = ridge + self._diagonal, y - y.mean(), 1 - 1 / len(y)
+        inverse, weights = 1 / (values + shift), y @ vectors
+        if abs(shift) < np.abs(values).max():
+            return y / q - vectors @ (inverse * weights) / (squares @ inverse)
+        # Under a large shift the two terms cancel, so they are expanded in H = P - s M.
+        hat = values * inverse
+        leverage = squares @ hat
+        return (vectors @ (hat * weights) - y * leverage / q) / (q - leverage)
+
+    @cached_property
+    def _variation(self) -> Packed:
+        entries = self._pairs.matrices([self._kernel.equivalent()]).entries
+        return Packed(entries.astype(float, copy=False))
+
+    @cached_property
+    def _spectrum(self) -> tuple[Floats, Floats, Floats]:
+        """B's eigenvalues, eigenvectors and their squares, without the direction of 1."""
+        matrix = _square(self._variation)
+        matrix -= matrix.mean(axis=0)
+        matrix -= matrix.mean(axis=1, keepdims=True)
+        # This makes the direction of 1 the last eigenvector, however many eigenvalues are 0.
+        matrix += 2 * (np.linalg.norm(matrix) or 1) / len(matrix)
+        values, vectors = np.linalg.eigh(matrix)
+        return self._scale * values[:-1], vectors[:, :-1], vectors[:, :-1] ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class FittedLSSVM:
+    """The LS-SVM of one cell in one trial. Its arrays are read-only, and class 1 comes first."""
+
+    y_train: Floats
+    """(n,): -1 for class 1 and +1 for class 2."""
+    alpha: Floats
+    """(n,)"""
+    h: Floats
+    """(cls, sample): g - offset at the test points."""
+    gamma: float
+    """As used, after any `gamma_scale`."""
+    offset: float
+    """c2 - c1"""
+    names: Mapping[str, float]
+    """n, p and the parameters."""
+    _matrix: KernelMatrix = field(repr=False)
+    _samples: Callable[[], tuple[Floats, Floats]] = field(repr=False)
+    _seed: Callable[[], int] = field(repr=False)
+
+    @property
+    def x_train(self) -> Floats:
+        """(n, p)"""
+        return read_only(self._samples()[0])
+
+    @property
+    def x_test(self) -> Floats:
+        """(cls, sample, p)"""
+        return read_only(self._samples()[1].reshape(*self.h.shape, -1))
+
+    @property
+    def K(self) -> Floats:
+        """(n, n): the kernel matrix of the training set."""
+        return self._matrix.entries
+
+    @property
+    def h_train(self) -> Floats:
+        """(n,): g - offset at the training samples."""
+        return self._matrix.on_training_set(self.alpha)
+
+    @property
+    def h_left_out(self) -> Floats:
+        """(n,): each sample's h from the machine fitted to the others, at the same n / gamma."""
+        return self._matrix.left_out(self.y_train, len(self.y_train) / self.gamma)
+
+    @property
+    def seed(self) -> int:
+        """The trial's own, for a statistic that draws random numbers."""
+        return self._seed()
+
+
+def read_only(values: Floats) -> Floats:
+    """Return a view through which a user's code cannot disturb the other cells."""
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+def _square(matrix: Packed) -> Floats:
+    lower = matrix.triangle(0).astype(float, copy=False)
+    return lower + np.tril(lower, -1).T

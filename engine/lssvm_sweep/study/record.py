@@ -1,0 +1,191 @@
+"""The statistics that a study's `record` may ask of every fitted LS-SVM.
+
+A new one is one class here, listed in `BUILT_IN`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lssvm_sweep.arrays import Floats, Variable
+from lssvm_sweep.errors import InputError, located, suggestion
+from lssvm_sweep.learners.lssvm.fitted import FittedLSSVM
+from lssvm_sweep.own_code import Code
+from lssvm_sweep.study.names import check_parameter_name
+
+MAX_STATISTICS = 100
+
+
+class Statistic(ABC):
+    """Some numbers for each fit. One whose dimensions lack gamma is taken once for each kernel."""
+
+    name: str
+    long_name: str
+    dims: ClassVar[tuple[str, ...]] = ("kernel", "gamma", "trial", "cls")
+    """Kernel, perhaps gamma, trial or kept_trial, and then any of cls and eigenvalue."""
+    squares: ClassVar[float] = 0
+    """The n x n matrices that it holds at its peak."""
+    reductions: ClassVar[float] = 0
+    """Its time for each kernel, in reductions of an n x n matrix to tridiagonal form."""
+
+    @abstractmethod
+    def __call__(self, fit: FittedLSSVM) -> Floats | float: ...
+
+    @property
+    def variable(self) -> Variable:
+        return Variable(self.dims, self.long_name)
+
+    def shape(self, n: int) -> tuple[int, ...]:
+        """Return the shape of its value for one fit to n samples."""
+        sizes = {"cls": 2, "eigenvalue": n}
+        return tuple(sizes[dim] for dim in self.dims if dim in sizes)
+
+
+class TrainError(Statistic):
+    name = "train_error"
+    long_name = "share of the training samples misclassified at g = c2 - c1"
+    squares = 1
+
+    def __call__(self, fit: FittedLSSVM) -> Floats:
+        return _errors(fit.h_train, fit.y_train)
+
+
+class LooError(Statistic):
+    """It is NaN for a class of one sample, which would leave one class to learn from."""
+
+    name = "loo_error"
+    long_name = "share of the training samples misclassified when each is left out"
+    squares = 6
+    reductions = 4
+
+    def __call__(self, fit: FittedLSSVM) -> Floats:
+        sizes = np.bincount(fit.y_train > 0)
+        return np.where(sizes > 1, _errors(fit.h_left_out, fit.y_train), np.nan)
+
+
+class Mse(Statistic):
+    name = "mse"
+    long_name = "mean of (g - y)^2 over the test points"
+
+    def __call__(self, fit: FittedLSSVM) -> Floats:
+        residual = fit.h + (fit.offset - np.array([[-1], [1]]))
+        return np.vecdot(residual, residual) / residual.shape[1]
+
+
+class Eigenvalues(Statistic):
+    name = "eigenvalues"
+    long_name = "eigenvalues of the kernel matrix, ascending"
+    dims = ("kernel", "kept_trial", "eigenvalue")
+    squares = 4
+    reductions = 2
+
+    def __call__(self, fit: FittedLSSVM) -> Floats:
+        return (
+            np.linalg.eigvalsh(fit.K) if np.isfinite(fit.K).all() else np.full(len(fit.K), np.nan)
+        )
+
+
+BUILT_IN = {s.name: s for s in (TrainError(), LooError(), Mse(), Eigenvalues())}
+
+
+@dataclass
+class OwnStatistic(Statistic):
+    """A user's function of one fit, which returns a number."""
+
+    name: str
+    code: Code
+    dims = ("kernel", "gamma", "trial")
+    squares = 4
+
+    def __post_init__(self) -> None:
+        self.long_name = f"the statistic {self.code.reference}"
+
+    def __call__(self, fit: FittedLSSVM) -> float:
+        value = self.code(fit, **self.code.asked(fit.names, positional=1))
+        if not (np.isscalar(value) or getattr(value, "shape", None) == ()):
+            found = f"shape {value.shape}" if hasattr(value, "shape") else f"{value!r:.80}"
+        elif np.asarray(value).dtype.kind not in "biuf":
+            found = f"{value!r:.80}"
+        else:
+            return float(value)  # type: ignore[arg-type]
+        raise InputError(
+            f"{self.code.key}: {self.code.reference} must return one real number, not {found}"
+        )
+
+
+def _errors(h: Floats, y: Floats) -> Floats:
+    """Return the share of each class on the wrong side of h = 0. Above it is class 2."""
+    is_second = y > 0
+    return np.bincount(is_second, (h > 0) != is_second) / np.bincount(is_second)
+
+
+def read_record(
+    written: object, parameters: Collection[str], base: Path | None
+) -> tuple[Statistic, ...]:
+    """Return the statistics that `record` lists. Files of code are relative to `base`."""
+    items = written if isinstance(written, list) else [written]
+    if len(items) > MAX_STATISTICS:
+        raise InputError(f"record: it may list at most {MAX_STATISTICS} statistics")
+    # Each name is a folder in the store, and some file systems ignore case.
+    found: dict[str, Statistic] = {}
+    for i, item in enumerate(items):
+        statistic = _statistic(item, key := f"record[{i}]", parameters, base)
+        if statistic.name.lower() in found:
+            raise InputError(f"{key}: another statistic is named {statistic.name} too")
+        found[statistic.name.lower()] = statistic
+        for name in parameters:
+            if name.lower() in (statistic.name.lower(), *statistic.dims):
+                raise InputError(
+                    f"{key}: {statistic.name} and parameters.{name} would share a name in the "
+                    "dataset; rename the parameter"
+                    + (" or the statistic" if isinstance(statistic, OwnStatistic) else "")
+                )
+    return tuple(found.values())
+
+
+def _statistic(item: Any, key: str, parameters: Iterable[str], base: Path | None) -> Statistic:
+    if isinstance(item, str) and ":" not in item:
+        if item not in BUILT_IN:
+            raise InputError(
+                f"{key}: unknown statistic {item!r:.80}; {suggestion(item, BUILT_IN)} "
+                '(your own is written "file.py:name")'
+            )
+        return BUILT_IN[item]
+    is_named = isinstance(item, dict) and item.keys() == {"statistic", "name"}
+    if is_named and isinstance(item["name"], str):
+        item, name = item["statistic"], item["name"]
+    elif isinstance(item, str) or getattr(item, "__name__", "").isidentifier():
+        name = None
+    else:
+        raise InputError(
+            f'{key}: expected one of {", ".join(BUILT_IN)}, "file.py:name", or a table '
+            f'{{ statistic = ..., name = "..." }} for a function with no name; not {item!r:.80}'
+        )
+    code = Code.of(item, key, base, name)
+    name = code.name if name is None else name
+    with located(f"{key}: {name!r:.80}"):
+        check_parameter_name(name)
+        if any(name.lower() in (other.name, *other.dims) for other in BUILT_IN.values()):
+            raise InputError("a built-in statistic uses this name; choose another")
+    if not callable(code.load()):
+        raise InputError(f"{key}: {code.reference} is not a function")
+    code.require_call("fit", **code.asked(dict.fromkeys(["n", *parameters], 1), positional=1))
+    return OwnStatistic(name, code)
+
+
+def record_as_json(record: Iterable[Statistic]) -> dict[str, str]:
+    """Return each statistic's reference by its name. A built-in one has none."""
+    return {s.name: s.code.reference if isinstance(s, OwnStatistic) else "" for s in record}
+
+
+def stored_record(attributes: Mapping[str, Any]) -> tuple[Statistic, ...]:
+    """Return what a store has recorded, as far as this release knows it. No code is loaded."""
+    return tuple(
+        OwnStatistic(name, Code(reference)) if reference else BUILT_IN[name]
+        for name, reference in attributes.get("record", {}).items()
+        if reference or name in BUILT_IN
+    )
