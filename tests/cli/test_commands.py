@@ -7,7 +7,7 @@ import pytest
 
 import lssvm_sweep as ls
 from lssvm_sweep.cli import main
-from studies import load, save
+from studies import keys, load, save
 
 GOOD = {"family": "gaussian", "sigma2": 1, "name": "=1+[b]1"}
 
@@ -103,6 +103,16 @@ def test_bad_input_exits_2_with_one_line_and_writes_nothing(cli, tmp_path, argum
     assert (code, out, len(err.splitlines())) == (2, "", 1)
     assert message in err
     assert not list(tmp_path.iterdir())
+
+
+def test_compare_uses_controls_only_when_asked(cli, tmp_path, client):
+    ds = ls.run(keys(trials=20, grid__n=20), "s.zarr", client=client, quiet=True)
+    assert "Control variates" not in cli("compare", "s.zarr")[1]
+    code, out, _ = cli("compare", "s.zarr", "--controls", "--csv", "all.csv")
+    assert (code, "Control variates sharpen 4 of 4 cells" in out) == (0, True)
+    first = next(csv.DictReader((tmp_path / "all.csv").read_text().splitlines()))
+    assert float(first["se"]) == ls.error_rate(ds, controls=True)["se"].values.flat[0]
+    assert first["kernel_controlled"] == "True"
 
 
 def test_a_printed_study_is_one_to_start_from(cli, tmp_path):

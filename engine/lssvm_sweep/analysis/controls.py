@@ -129,14 +129,14 @@ def savings_notice(by_class: xr.Dataset, total: xr.Dataset) -> str:
         "the total error": total,
     }
     gains = (
-        f"{times(np.median(result['kernel_control_gain'].values[controlled]))} for {name}"
+        f"{times(np.median(result['kernel_control_gain'].values[controlled]))} the trials for {name}"
         for name, result in results.items()
         if (controlled := result["kernel_controlled"].values).any()
     )
     return (
         f"Control variates sharpen {used:,} of {units.count(simulated, 'cell')}"
         f"{'; the rest have plain estimates' if used < simulated else ''}. To be as precise "
-        f"without them, the median cell would need its trials {', '.join(gains)}."
+        f"without them, the median cell would need {', '.join(gains)}."
     )
 
 

@@ -31,8 +31,8 @@ _SUMMARY_ROWS = 32
 _MOST_ROWS = 400
 _NO_CONTROLS = (
     f"No cell could use controls, so these are the plain estimates. A cell needs {MIN_TRIALS} "
-    "trials that have them, Gaussian classes, and a quadratic kernel or a Gaussian one that is not "
-    "too narrow."
+    "trials that have them, none that failed, a kernel that is not too narrow, and exact moments: "
+    "the variable theory_control_reason says why those are missing."
 )
 _THEORY_NAMES = {"asymptotic": "theorem", "refined": "refined"}
 
@@ -94,7 +94,9 @@ class Comparison:
         """The total error rates: one table for the LS-SVM, and one for the classifiers."""
         from lssvm_sweep.report.paper_tables import table  # It loads matplotlib.
 
-        return "\n".join(f"{table(total)}\n" for total in self.totals if total["trials"].any())
+        details = ["dof", "kernel_control_gain", "kernel_control_off_centre"]
+        totals = (total.drop_vars(details, errors="ignore") for total in self.totals)
+        return "\n".join(f"{table(total)}\n" for total in totals if total["trials"].any())
 
     def write_csv(self, file: TextIO) -> None:
         """One row for each cell, class and quantity; `total_error` has no class."""

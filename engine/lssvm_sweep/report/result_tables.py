@@ -140,6 +140,8 @@ def _gaps(found: Findings) -> TextTable | None:
 def _limits(found: Findings) -> TextTable | None:
     if (fits := found.limits) is None:
         return None
+    is_precise = found.controls and bool(fits["kernel_controlled"].any())
+    form = "+.5f" if is_precise else "+.4f"
 
     def rate(row: TableRow) -> str:
         if math.isnan(row["rate"]):
@@ -148,7 +150,7 @@ def _limits(found: Findings) -> TextTable | None:
         return f"{best} [{low}, {high}]"
 
     columns: Columns = {
-        "limit": lambda row: TYPESET.estimate(row["limit"], row["_uncertainty"], "+.4f"),
+        "limit": lambda row: TYPESET.estimate(row["limit"], row["_uncertainty"], form),
         "consistent with 0": lambda row: "yes" if row["consistent"] else "NO",
         "χ² / dof": lambda row: (
             f"{TYPESET.number(row['chi2'], '.1f')} / {row['dof']:.0f}"
@@ -158,7 +160,7 @@ def _limits(found: Findings) -> TextTable | None:
         "rate [95%]": rate,
     }
     curve = "L + a/√n + b/n"
-    if found.controls and fits["kernel_controlled"].any():
+    if is_precise:
         columns["degree"] = lambda row: f"{row['theory_fit_degree']:.0f}"
         curve = "a polynomial L + a/√n + b/n + … in 1/√n"
     fits = fits.assign_coords(quantity=[QUANTITY_NAMES[q] for q in fits["quantity"].values])

@@ -61,7 +61,8 @@ def control_spread(model: Model, kernels: Sequence[Kernel]) -> Floats:
 
     The entries of a Gaussian kernel are nearly lognormal, so this says how heavy h0's tails are.
     """
-    sd = np.sqrt(8 * model.traces.product.max()) / model.p
+    traces = model.traces
+    sd = 2 * np.sqrt((traces.norm_spread + np.diagonal(traces.product)).max()) / model.p
     return np.array(
         [kernel.rate * sd if isinstance(kernel, Gaussian) else 0.0 for kernel in kernels]
     )
