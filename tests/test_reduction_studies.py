@@ -65,3 +65,13 @@ def test_a_store_grown_by_classifiers_and_trials_equals_one_run_at_once(tmp_path
     names = [name for name in at_once.data_vars if name.startswith("classifier_")]
     assert (at_once.classifier_status == 1).all()
     xr.testing.assert_equal(grown[names].sel(classifier=at_once.classifier.values), at_once[names])
+
+
+@pytest.mark.parametrize("column", [0, 1], ids=["helps", "hurts"])
+def test_the_svms_theory_is_near_the_prototypes_table(column):
+    """The fourth row is its known miss, where PCA only just finds the signal."""
+    name, values = STUDIES[column]
+    predicted = 100 * ls.surfaces(name).classifier_theory_error.mean("cls")
+    for label in list(TABLE)[:3]:
+        found = predicted.sel(classifier=label.format(**values)).item()
+        assert found == pytest.approx(TABLE[label][column][0], abs=0.5)

@@ -64,12 +64,16 @@ def test_picks_the_plots_that_suit_the_axes(page, digits):
     assert "is not tested" in real.sections["verdict"]
 
 
-def test_classifiers_alone_have_a_ranking_and_no_theory(mixed):
+def test_classifiers_alone_have_a_ranking_and_the_svms_theory(mixed):
     ds = classifiers(mixed).sel(n=64, ratio=2, c1=0.5)
     page, errors = Page(ds), ls.error_rate(ds).simulated
     assert f"{errors.to_series().idxmin()} has the least error" in page.sections["verdict"]
     assert "regime" not in page.sections
-    assert len(page.rows("Error rates of the classifiers")) == 4
+    assert len(rows := page.rows("Error rates of the classifiers")) == 4
+    assert f"{100 * ls.error_rate(ds).theory.values[0]:.2f}" in str(rows[0])
+    assert "svm" not in page.sections
+    declined = ds.assign(classifier_theory_reason=ds.classifier_theory_reason.where(False, "why"))
+    assert "why" in Page(declined).sections["svm"]
 
 
 def test_a_store_without_results_has_no_verdict(part):

@@ -1,4 +1,4 @@
-"""What is missing and why: failed trials, and cells that the refined theory declines."""
+"""What is missing and why: failed trials, and cells that a theory declines."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -28,6 +28,13 @@ def failed_cells(whole: xr.Dataset) -> list[Reason]:
 
 def refined_refusals(found: Findings) -> list[Reason]:
     return _by_reason(found.ds["refined_reason"]) if "refined_reason" in found.ds else []
+
+
+def svm_refusals(found: Findings) -> list[Reason]:
+    """Among the SVMs alone, since no other family has a theory."""
+    if "classifier_theory_reason" not in (ds := found.ds):
+        return []
+    return _by_reason(ds["classifier_theory_reason"].where(ds["classifier_family"] == "svm", ""))
 
 
 def _by_reason(reasons: xr.DataArray) -> list[Reason]:

@@ -132,7 +132,7 @@ def _of_the_lssvm(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
         return
     ds = thinned(ds, ["n"], 2)
     yield (
-        "The decision function on the test points of the first trials, under the Gaussian "
+        "The decision function on the test points of the first trials, under the "
         "densities that the theories predict.",
         partial(plot.histogram, ds, theory=found.theory),
     )

@@ -34,6 +34,7 @@ def render(ds: xr.Dataset, theory: Theory = "asymptotic", controls: bool = True)
         figures=figures.figures(found),
         tables=result_tables.tables(found),
         refusals=failures.refined_refusals(found),
+        svm_refusals=failures.svm_refusals(found),
         failures=failed,
         record=provenance.record(ds),
     )
