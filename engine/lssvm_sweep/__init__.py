@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lssvm_sweep.analysis.replay import replay
     from lssvm_sweep.analysis.surfaces import surfaces
     from lssvm_sweep.errors import InputError, RunError
-    from lssvm_sweep.launch import run
+    from lssvm_sweep.launch import merge, run
     from lssvm_sweep.learners.estimators import LSSVM, SVDM
     from lssvm_sweep.report.paper_tables import table
     from lssvm_sweep.study.study import Study
@@ -33,6 +33,7 @@ __all__ = [
     "convergence",
     "difference",
     "error_rate",
+    "merge",
     "moments",
     "plot",
     "replay",
@@ -52,6 +53,7 @@ _HOMES = {
     "convergence": "analysis.convergence",
     "difference": "analysis.error_rates",
     "error_rate": "analysis.error_rates",
+    "merge": "launch",
     "moments": "analysis.moments",
     "replay": "analysis.replay",
     "run": "launch",

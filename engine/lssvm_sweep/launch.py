@@ -1,19 +1,21 @@
-"""Running a study from Python."""
+"""Running a study, and merging stores, from Python."""
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import xarray as xr
 
 from lssvm_sweep import progress, units
 from lssvm_sweep.analysis.twins import twins_notice
+from lssvm_sweep.errors import InputError
 from lssvm_sweep.runner.backlog import RunTotals
 from lssvm_sweep.runner.clusters import ClusterOptions
 from lssvm_sweep.runner.sweep import sweep
 from lssvm_sweep.store.dataset import open_dataset
 from lssvm_sweep.store.location import Location
+from lssvm_sweep.store.merge import merge_stores
 from lssvm_sweep.study.real_data import RealData
 from lssvm_sweep.study.study import Study, StudyLike, as_study
 
@@ -50,6 +52,42 @@ def run(
     if twins := twins_notice(ds):
         warnings.warn(twins, stacklevel=2)
     return ds
+
+
+def merge(stores: Iterable[str | os.PathLike[str]], out: str | os.PathLike[str]) -> xr.Dataset:
+    """Join stores of one model and seed into a new store, which a run can extend.
+
+    A trial that several stores hold counts once, and must agree in all of them. The stores are
+    only read, a chunk at a time. Raises InputError if they differ in more than their titles, their
+    trials and the values on their axes.
+
+    Parameters
+    ----------
+    stores
+        The paths or s3:// URLs of the stores.
+    out
+        The path or s3:// URL of the new store, which must not exist yet.
+
+    Returns
+    -------
+    xarray.Dataset
+        The new store, opened lazily.
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> ds = ls.merge(["mine.zarr", "yours.zarr"], "both.zarr")  # doctest: +SKIP
+    """
+    if isinstance(stores, str | xr.Dataset) or not isinstance(stores, Iterable):
+        raise InputError('stores: expected a list, such as ["mine.zarr", "yours.zarr"]')
+    stores = list(stores)
+    if others := [x for x in (*stores, out) if not isinstance(x, str | os.PathLike)]:
+        raise InputError(f"expected the paths of stores, not a {type(others[0]).__name__}")
+    notices: list[str] = []
+    merge_stores(list(map(Location, stores)), Location(out), notices.append)
+    for notice in notices:
+        warnings.warn(notice, stacklevel=2)
+    return open_dataset(out)
 
 
 def say_what_was_read(study: Study, say: Callable[[str], None]) -> None:

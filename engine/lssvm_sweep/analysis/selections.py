@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Hashable, Mapping
+from itertools import combinations, islice
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from lssvm_sweep.store.reader import reading
 
 T = TypeVar("T")
 
+_PAIRS_COMPARED = 64
 _WITHIN_A_CELL = ("trial", "kept_trial", "sample")
 _LONG_NAMES = {
     "simulated": "mean over trials",
@@ -73,7 +75,29 @@ def prepared(ds: xr.Dataset) -> xr.Dataset:
     for dim in _WITHIN_A_CELL[:2]:
         if dim in ds.coords and dim not in ds.dims:
             ds = ds.drop_vars(dim).assign_coords({dim: [ds[dim].item()]})
+    _refuse_repeated_trials(ds)
     return ds
+
+
+def _refuse_repeated_trials(ds: xr.Dataset) -> None:
+    """A trial number may recur with another draw: from another seed, or in other cells."""
+    name = "h_var" if "h_var" in ds else "classifier_error"
+    if "trial" not in ds.indexes or ds.indexes["trial"].is_unique or name not in ds:
+        return
+    numbers = ds["trial"].values
+    repeated = ds.indexes["trial"][ds.indexes["trial"].duplicated()].unique()
+    pairs = (pair for x in repeated for pair in combinations(np.flatnonzero(numbers == x), 2))
+    positions = np.transpose(list(islice(pairs, _PAIRS_COMPARED)))
+    first, second = (ds[name].variable.isel(trial=at) for at in positions)
+    cells = [dim for dim in first.dims if dim != "trial"]
+    is_same = abs(first - second) <= 1e-4 * abs(first)
+    same, held = load((is_same.sum(cells), (first + second).notnull().sum(cells)))
+    if (is_repeat := (2 * same > held).values).any():
+        raise InputError(
+            f"trial {numbers[positions[0][is_repeat][0]]} is in this Dataset more than once, which "
+            "would make standard errors too small; join stores with `merge`, which counts it once. "
+            "If the seeds differ, give the trials distinct numbers"
+        )
 
 
 def variable(ds: xr.Dataset, name: str) -> xr.Variable:

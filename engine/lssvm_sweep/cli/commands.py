@@ -217,6 +217,24 @@ def report(
 
 
 @app.command()
+def merge(
+    stores: Annotated[list[str], Argument(metavar="STORE...", help="Paths or s3:// URLs.")],
+    out: Annotated[str, Option(metavar="STORE", help="The new store.")],
+) -> None:
+    """Join stores of one model and seed into a new store.
+
+    A trial that several hold counts once, and must agree. The inputs are only read.
+    """
+    from lssvm_sweep.cli import overviews
+    from lssvm_sweep.store.location import Location
+    from lssvm_sweep.store.merge import merge_stores
+
+    merge_stores(list(map(Location, stores)), Location(out), terminal.note)
+    terminal.note(f"Wrote {out}")
+    overviews.print_status(out)
+
+
+@app.command()
 def verify(
     store: StoreArgument,
     repair: Annotated[
