@@ -50,6 +50,7 @@ def test_own_code_runs_as_written_and_the_theorem_fails_for_the_student_t(tmp_pa
 import xarray as xr
 ds = xr.open_zarr("student.zarr")
 assert ls.error_rate(ds, of="classifier")["simulated"].max() < 0.45
+assert 0 < ds.tail_weight.min() <= ds.tail_weight.max() < 1
 """
     (tmp_path / "mine.py").write_text("\n".join(mine))
     (tmp_path / "student.toml").write_text(blocks("own-code.md", "toml")[0])

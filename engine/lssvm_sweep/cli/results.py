@@ -15,6 +15,7 @@ from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.controls import MIN_TRIALS, savings_notice
 from lssvm_sweep.analysis.error_rates import error_rate, unconverged_fits
 from lssvm_sweep.analysis.number_format import PLAIN
+from lssvm_sweep.analysis.recorded import recorded_columns, recorded_means, recorded_names
 from lssvm_sweep.analysis.selections import even_positions
 from lssvm_sweep.analysis.theories import CAVEAT, Theory
 from lssvm_sweep.analysis.twins import twins_notice
@@ -50,6 +51,8 @@ def print_summary(study: Study, location: Location) -> None:
             shown = {dim: np.sort(own[dim])[kept[dim]] for dim in dims}
             total = error_rate(ds.isel(shown), of="lssvm" if table is LSSVM else "classifier")
             _print_success(total, "asymptotic")
+            if table is LSSVM and recorded_names(ds):
+                _print_recorded(recorded_means(ds.isel(shown)))
             if (rows := math.prod(map(len, shown.values()))) < math.prod(study.grid.shape(dims)):
                 print(f"These are {rows} of {math.prod(study.grid.shape(dims)):,} cells.")
             if table is not LSSVM:
@@ -70,6 +73,8 @@ class Comparison:
     unconverged: dict[str, int]
     twins: str
     """The notice about points that share their draws, if any do."""
+    recorded: xr.Dataset | None
+    """`recorded_means`, if the store has recorded any statistic of each fit."""
 
     @classmethod
     def of(cls, ds: xr.Dataset, theory: Any, controls: bool = False) -> Self:
@@ -77,12 +82,15 @@ class Comparison:
         totals += [error_rate(ds, of="classifier")] if "classifier" in ds.dims else []
         by_class = compare(ds, theory, controls=controls) if "kernel" in ds.dims else None
         unconverged = _unconverged(ds) if "classifier" in ds.dims else {}
-        return cls(theory, totals, by_class, unconverged, twins_notice(ds))
+        recorded = recorded_means(ds) if recorded_names(ds) else None
+        return cls(theory, totals, by_class, unconverged, twins_notice(ds), recorded)
 
     def print(self) -> None:
         for total in self.totals:
             _print_success(total, self.theory)
         _print_unconverged(self.unconverged)
+        if self.recorded is not None:
+            _print_recorded(self.recorded)
         if self.by_class is not None:
             _print_gaps(self.by_class, self.theory)
             if "kernel_controlled" in self.by_class:
@@ -99,8 +107,10 @@ class Comparison:
         return "\n".join(f"{table(total)}\n" for total in totals if total["trials"].any())
 
     def write_csv(self, file: TextIO) -> None:
-        """One row for each cell, class and quantity; `total_error` has no class."""
+        """One row for each cell, class and quantity. Totals and recorded means have no class."""
         parts = [total.expand_dims(quantity=["total_error"], axis=-1) for total in self.totals]
+        if self.recorded is not None:
+            parts.append(self.recorded.drop_sel(quantity="error"))
         write_csv(parts if self.by_class is None else [*parts, self.by_class], file)
 
 
@@ -128,6 +138,11 @@ def _print_success(total: xr.Dataset, theory: Theory) -> None:
     if "kernel_controlled" in total:
         columns["controls"] = lambda row: "yes" if row["kernel_controlled"] else "no"
     _print_table("Success rate in %, with its standard error", total, columns)
+
+
+def _print_recorded(means: xr.Dataset) -> None:
+    cells = means.sel(quantity="error", drop=True)
+    _print_table("Recorded, with standard errors", cells, recorded_columns(means, PLAIN))
 
 
 def _print_gaps(by_class: xr.Dataset, theory: Theory) -> None:

@@ -8,7 +8,8 @@ for which there is no room are held at a typical value, which the title names.
 from lssvm_sweep.plot.convergence_plot import convergence
 from lssvm_sweep.plot.error_plot import error
 from lssvm_sweep.plot.histogram_plot import histogram
+from lssvm_sweep.plot.spectrum_plot import spectrum
 from lssvm_sweep.plot.surface_plot import surface
 from lssvm_sweep.plot.threshold_plot import threshold
 
-__all__ = ["convergence", "error", "histogram", "surface", "threshold"]
+__all__ = ["convergence", "error", "histogram", "spectrum", "surface", "threshold"]

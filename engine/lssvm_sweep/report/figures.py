@@ -12,11 +12,13 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from lssvm_sweep import plot
+from lssvm_sweep.analysis.recorded import ERROR_NAMES, recorded_names
 from lssvm_sweep.analysis.selections import point_axes, thinned
 from lssvm_sweep.arrays import Ints
 from lssvm_sweep.plot.cells import levels, lssvm_only, numeric_axes, unfolded
 from lssvm_sweep.plot.error_plot import MAX_ROWS
 from lssvm_sweep.plot.notation import LEARNERS, THEORY_NAMES, symbol
+from lssvm_sweep.plot.recorded_plot import recorded_errors
 from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.trials.block import NOT_RUN
 
@@ -55,6 +57,7 @@ def _choices(found: Findings) -> Iterator[Choice]:
         yield from _convergence(ds, found)
     yield from _error_rates(ds, found)
     if "status" in ds and found.errors["kernel"]["trials"].any():
+        yield from _recorded(lssvm_only(ds))
         yield from _of_the_lssvm(lssvm_only(ds), found)
 
 
@@ -113,6 +116,15 @@ def _rivals(found: Findings, x: str) -> Ints:
     members = Counter(labels)
     others = [i for i in ranked if members[labels[i]] == 1]
     return np.setdiff1d(ranked, others[_MOST_RIVALS // 2 :])
+
+
+def _recorded(ds: xr.Dataset) -> Iterator[Choice]:
+    for x in numeric_axes(ds)[:1] if ERROR_NAMES.keys() & recorded_names(ds) else ():
+        caption = f"The recorded errors beside the test error along {symbol(x)}"
+        yield f"{caption}, with 95% intervals.", partial(recorded_errors, ds, x)
+    if "eigenvalues" in ds.data_vars:
+        caption = "The eigenvalues of the kernel matrix in the first trials."
+        yield caption, partial(plot.spectrum, thinned(ds, ["n"], 2))
 
 
 def _of_the_lssvm(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:

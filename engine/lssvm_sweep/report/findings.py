@@ -31,7 +31,7 @@ _LEAST_TRIALS = 128
 @dataclass(frozen=True, eq=False)
 class Findings:
     ds: xr.Dataset
-    """In memory but for the scores, so that every number is of one moment of a running sweep."""
+    """In memory but for scores and eigenvalues, so that its numbers are of one moment of a run."""
     theory: Theory
     left_out: dict[str, tuple[int, int]]
     """The values read and the values stored, of each dimension that was cut down."""
@@ -40,7 +40,8 @@ class Findings:
     @classmethod
     def of(cls, whole: xr.Dataset, theory: Theory, controls: bool = True) -> Self:
         ds = _sample(whole)
-        ds = ds.assign(load(ds.drop_vars("scores", errors="ignore")).data_vars)
+        kept = [name for name in ds.data_vars if "kept_trial" in ds[name].dims]
+        ds = ds.assign(load(ds.drop_vars(kept)).data_vars)
         sizes = {str(dim): (ds.sizes[dim], size) for dim, size in whole.sizes.items()}
         return cls(ds, theory, {dim: (a, b) for dim, (a, b) in sizes.items() if a < b}, controls)
 

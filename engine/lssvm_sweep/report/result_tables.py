@@ -9,6 +9,7 @@ import xarray as xr
 from lssvm_sweep.analysis.controls import times
 from lssvm_sweep.analysis.convergence import limit_uncertainty
 from lssvm_sweep.analysis.number_format import TYPESET
+from lssvm_sweep.analysis.recorded import recorded_columns, recorded_means, recorded_names
 from lssvm_sweep.analysis.theories import QUANTITIES
 from lssvm_sweep.plot.notation import THEORY_NAMES, described
 from lssvm_sweep.report.findings import Findings
@@ -31,6 +32,7 @@ def tables(found: Findings) -> list[TextTable]:
         _limits(found),
         _best(found),
         _lssvm(found),
+        _recorded(found),
         _classifiers(found),
         _gaps(found),
         _statistics(found),
@@ -88,6 +90,20 @@ def _lssvm(found: Findings) -> TextTable | None:
     shown = (errors["trials"] > 0) | errors["theory_asymptotic"].notnull()
     note = f"{_TOTAL} The threshold is g = c₂ \N{MINUS SIGN} c₁."
     return tabulate("Error rates of the LS-SVM", note, errors, shown, columns)
+
+
+def _recorded(found: Findings) -> TextTable | None:
+    if not recorded_names(found.ds):
+        return None
+    means = recorded_means(found.ds)
+    cells = means.sel(quantity="error", drop=True)
+    return tabulate(
+        "Recorded statistics of the LS-SVM",
+        "Plain means over trials, with classes weighted by their shares, ± one standard error.",
+        cells,
+        cells["trials"] > 0,
+        {**recorded_columns(means, TYPESET), "trials": _trials},
+    )
 
 
 def _classifiers(found: Findings) -> TextTable | None:

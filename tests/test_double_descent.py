@@ -1,0 +1,65 @@
+"""The study of double descent shows what its comment says, and so do its summary and report."""
+
+import csv
+import io
+
+import pytest
+
+import lssvm_sweep as ls
+from lssvm_sweep.analysis.recorded import recorded_means
+from lssvm_sweep.cli.results import Comparison, print_summary
+from lssvm_sweep.store.location import Location
+from report.pages import Page
+
+pytestmark = pytest.mark.slow
+
+
+def norm(fit):
+    return 1e-9 * fit.alpha @ fit.alpha
+
+
+@pytest.fixture(scope="module")
+def study():
+    written = ls.Study.load("double-descent").written
+    grid = written["grid"] | {"n": 64, "ratio": [0.25, 1, 4], "c1": 0.25, "gamma": [1, 10000]}
+    record = [*written["record"], "eigenvalues", norm]
+    return ls.Study.from_dict(
+        written | {"trials": 30, "n_test": 64, "grid": grid, "record": record}
+    )
+
+
+@pytest.fixture(scope="module")
+def ds(study, client, tmp_path_factory):
+    return ls.run(study, tmp_path_factory.mktemp("descent") / "s.zarr", client=client, quiet=True)
+
+
+def test_the_error_peaks_at_p_equal_to_n_unless_the_ridge_is_large(ds):
+    means = recorded_means(ds).squeeze()
+    weak, strong = (means.simulated.sel(gamma=gamma) for gamma in (10000, 1))
+    for quantity in ("error", "loo_error"):
+        assert weak.sel(quantity=quantity).idxmax() == 1
+        assert weak.sel(quantity=quantity, ratio=1) > 2 * strong.sel(quantity=quantity, ratio=1)
+    assert (weak.sel(quantity="train_error") > 0).values.tolist() == [True, False, False]
+
+
+def test_classes_count_by_their_shares(ds):
+    by_class = ds.loo_error.mean("trial")
+    expected = 0.25 * by_class.sel(cls=1) + 0.75 * by_class.sel(cls=2)
+    assert abs(recorded_means(ds).simulated.sel(quantity="loo_error") - expected).max() < 1e-12
+
+
+def test_the_summary_compare_and_the_report_show_what_was_recorded(study, ds, capsys):
+    loo = recorded_means(ds).simulated.sel(quantity="loo_error", ratio=1, gamma=1).item()
+    comparison, file = Comparison.of(ds, "refined"), io.StringIO()
+    for show in (lambda: print_summary(study, Location(ds.attrs["source"])), comparison.print):
+        show()
+        assert f"{100 * loo:.2f} +- " in capsys.readouterr().out.split("leave-one-out (%)")[1]
+    comparison.write_csv(file)
+    rows = csv.DictReader(io.StringIO(file.getvalue()))
+    assert loo in [float(row["simulated"]) for row in rows if row["quantity"] == "loo_error"]
+
+    page = Page(ds)
+    row = page.rows("Recorded statistics of the LS-SVM")[2]
+    assert row["leave-one-out (%)"].startswith(f"{100 * loo:.2f}")
+    assert ")e-" in row["norm"]
+    assert sum("recorded errors" in text or "eigenvalues" in text for text in page.captions) == 2
