@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any, Literal
@@ -10,6 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
 
 from lssvm_sweep.plot.cells import Where
 from lssvm_sweep.plot.facets import Facets
@@ -18,9 +20,16 @@ from lssvm_sweep.plot.notation import THEORY_NAMES, literal, printed_width, type
 SMALL = 9
 """The size of all text but the labels of the axes, in points."""
 
+_COMPACT = 7
+"""The same in a figure that has less room than its panels ask for. Labels of axes get 1 more."""
+_NARROW = 5.6
+"""The least width, in inches, of a figure that chooses its own size."""
+_LEAST_HEIGHT = 1.2
+"""The inches that must be left for the panels."""
 _LINE = 0.19
 _LETTER = 0.074
 """The height and mean width of small text, in inches."""
+_TIGHT_LEGEND: dict[str, Any] = {"borderpad": 0, "columnspacing": 1, "labelspacing": 0.25, "handletextpad": 0.4}
 _NOT_GAUSSIAN = "On real data g is not Gaussian, so predicted errors can be poor."
 
 
@@ -36,7 +45,8 @@ class Plot(Figure):
 class Canvas:
     """Each panel is a block of Axes, `widths` and `heights` inches in size, labels included.
 
-    `margin` is more width for each panel, where its labels are long.
+    `margin` is more width for each panel, where its labels are long. If the figure's size is
+    given, the panels shrink or grow to fill it.
     """
 
     def __init__(
@@ -51,6 +61,7 @@ class Canvas:
         """Handles by label."""
         self.blocks: list[list[Axes]] = []
         """For each panel. The caller's `ax` is a block of one."""
+        self.font = SMALL
         count, columns = len(facets.panels), facets.columns
         if facets.ax is not None:
             self.figure = facets.ax.get_figure(root=True)
@@ -58,11 +69,14 @@ class Canvas:
             self._letters = int(facets.ax.bbox.width / facets.ax.figure.dpi / _LETTER)
             return
 
-        rows = math.ceil(count / columns)
-        scale = max(5.6 / (columns * (width := sum(widths) + margin)), 1)
-        size = (scale * columns * width, scale**0.5 * rows * sum(heights))
-        self.figure = Plot(size, layout=ConstrainedLayoutEngine(h_pad=0.06, w_pad=0.06))
-        self._letters = int(scale * sum(widths) / _LETTER) - 8
+        rows, width = facets.rows, columns * (sum(widths) + margin)
+        scale = max(_NARROW / width, 1)
+        size = facets.size or (scale * width, scale**0.5 * rows * sum(heights))
+        if size[0] < max(0.9 * width, _NARROW - 0.1) or size[1] < 0.9 * rows * sum(heights):
+            self.font = _COMPACT
+        pad = 0.06 if self.font == SMALL else 0.03
+        self.figure = Plot(size, layout=ConstrainedLayoutEngine(h_pad=pad, w_pad=pad))
+        self._letters = self._letters_in(size[0] / width * sum(widths)) - 8
         grid = self.figure.add_gridspec(
             rows * len(heights),
             columns * len(widths),
@@ -75,6 +89,9 @@ class Canvas:
             self.blocks.append([self.figure.add_subplot(place) for place in places])
         for ax in self.figure.axes:
             ax.tick_params(labelsize=SMALL)
+
+    def _letters_in(self, inches: float) -> int:
+        return int(inches / _LETTER * SMALL / self.font)
 
     def heading(self, where: Where) -> str:
         """What sets a panel apart or, on the caller's Axes, all that the title would say."""
@@ -105,17 +122,19 @@ class Canvas:
             return self.figure
 
         width, height = self.figure.get_size_inches()
-        letters = int(width / _LETTER) - 6
+        letters = self._letters_in(width) - 6
         lines = (
-            literal(attrs.get("title", ""), letters),
+            literal(attrs.get("title", ""), letters) if width > _NARROW - 0.1 else "",
             typeset(self.facets.fixed, letters),
             literal(caveat, letters),
         )
         title = "\n".join(filter(None, lines))
-        self.figure.suptitle(title, fontsize=SMALL + 0.5)
+        if title or not self.facets.size:
+            self.figure.suptitle(title, fontsize=SMALL + 0.5)
         text_lines = title.count("\n") + 1
         if handles:
-            fitting = max((letters + 8) // (max(map(printed_width, labels)) + 7), 1)
+            handle = 7 if self.font == SMALL else 5
+            fitting = max((letters + 8) // (max(map(printed_width, labels)) + handle), 1)
             rows = math.ceil(len(labels) / fitting)
             columns = math.ceil(len(labels) / rows)
             self.figure.legend(
@@ -123,12 +142,29 @@ class Canvas:
                 labels,
                 loc="outside lower center",
                 ncols=columns,
-                fontsize=SMALL,
+                fontsize=self.font,
                 frameon=False,
+                **({} if self.font == SMALL else _TIGHT_LEGEND),
             )
             text_lines += rows + sum(label.count("\n") for label in labels)
-        self.figure.set_size_inches(width, height + _LINE * text_lines)
+        if not self.facets.size:
+            self.figure.set_size_inches(width, height + _LINE * text_lines)
+        elif height < (needed := _LEAST_HEIGHT + _LINE * text_lines * self.font / SMALL):
+            warnings.warn(
+                f"figsize: with its title and legend this figure needs a height of {needed:.1f} "
+                "inches; make it taller, or select fewer series",
+                stacklevel=3,
+            )
+        if self.font != SMALL:
+            self._shrink_text(self.figure)
         return self.figure
+
+    def _shrink_text(self, figure: Figure) -> None:
+        for ax in figure.findobj(Axes):
+            ax.tick_params(labelsize=self.font, length=2, pad=2)
+        for text in figure.findobj(Text):
+            size = float(text.get_fontsize())
+            text.set_fontsize(min(size, self.font + (size >= SMALL + 1)))
 
 
 def leave_blank(ax: Axes, why: str = "no finished trial") -> None:

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.plot import styles
 from lssvm_sweep.plot.canvas import SMALL, Canvas
-from lssvm_sweep.plot.notation import THEORY_NAMES, Level, literal
+from lssvm_sweep.plot.facets import Facets
+from lssvm_sweep.plot.notation import THEORY_NAMES, Level, typeset
 from lssvm_sweep.plot.scales import in_per_cent, place
 from lssvm_sweep.plot.series import Series
 
@@ -70,8 +71,10 @@ def _draw_level(canvas: Canvas, ax: Axes, series: Series, number: int) -> None:
     canvas.legend[series.label] = styles.key(**style)
 
 
-def row_labels(rows: Sequence[Level]) -> list[str]:
-    return [literal(str(row), 56) for row in rows]
+def row_labels(rows: Sequence[Level], facets: Facets) -> list[str]:
+    """The learners' names, in at most half of the panel's width."""
+    letters = int(min(10 * facets.panel_size[0], 56))
+    return [typeset({"kernel": row}, letters) for row in rows]
 
 
 def draw_by_name(
@@ -101,7 +104,7 @@ def draw_by_name(
             beside[0].errorbar(gap, at, xerr=series.interval, **style)
 
     for ax in block:
-        ax.set_yticks(range(len(rows)), row_labels(rows) if ax is main else [""] * len(rows))
+        ax.set_yticks(range(len(rows)), row_labels(rows, canvas.facets) if ax is main else [""] * len(rows))
         ax.set_ylim(len(rows) - 0.5, -0.5)
         ax.grid(**styles.GRID)
         in_per_cent(ax.xaxis, bins=5 if ax is main else 3)

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 
+import matplotlib as mpl
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -18,6 +19,12 @@ from lssvm_sweep.trials.block import DONE
 MAX_PANELS = 36
 """That `row` and `col` may ask for."""
 
+Size = tuple[float, float]
+"""Width and height, in inches."""
+
+_SIDES = (1, 100)
+"""The least and the most that `figsize` may be, in inches."""
+_LEAST_PANEL = (2.3, 2.1)
 _PROBES = 8
 """The levels tried, and the points read for each, in search of a finished trial."""
 
@@ -30,8 +37,18 @@ class Request:
     col: str | None
     col_wrap: int | None
     ax: Axes | None = None
+    figsize: Size | None = None
 
     def __post_init__(self) -> None:
+        if self.figsize is not None:
+            sides = np.ravel(np.array(self.figsize, object))
+            if [isinstance(x, Real) and _SIDES[0] <= x <= _SIDES[1] for x in sides] != [True] * 2:
+                raise InputError(
+                    f"figsize: expected (width, height), each from {_SIDES[0]} to {_SIDES[1]} "
+                    f"inches, not {self.figsize!r:.60}"
+                )
+            if self.ax is not None:
+                raise InputError("figsize: ax has its own figure, so leave out one of them")
         if self.ax is not None and not isinstance(self.ax, Axes):
             raise InputError(f"ax: expected one matplotlib Axes, not a {type(self.ax).__name__}")
         if self.ax is not None and (self.row or self.col):
@@ -41,6 +58,13 @@ class Request:
                 raise InputError(f"col_wrap: expected a whole number from 1, not {self.col_wrap!r}")
             if self.row is not None:
                 raise InputError("col_wrap: it wraps a single row of panels, so leave out row")
+
+    @property
+    def size(self) -> Size | None:
+        """`figsize`, or else matplotlib's setting if it has been changed."""
+        width, height = mpl.rcParams["figure.figsize"] if self.figsize is None else self.figsize
+        is_default = [width, height] == list(mpl.rcParamsDefault["figure.figsize"])
+        return None if self.ax or (self.figsize is None and is_default) else (width, height)
 
     @property
     def roles(self) -> dict[str, str | None]:
@@ -57,6 +81,18 @@ class Facets:
     """Row by row."""
     columns: int
     ax: Axes | None
+    size: Size | None
+    """None if the figure takes the size that its panels need."""
+
+    @property
+    def rows(self) -> int:
+        return math.ceil(len(self.panels) / self.columns)
+
+    @property
+    def panel_size(self) -> Size:
+        """The room that each panel has, which is unbounded unless the figure's size is given."""
+        width, height = self.size or (math.inf, math.inf)
+        return width / self.columns, height / self.rows
 
 
 def varying(ds: xr.Dataset, drawn: Collection[str | None], *extra: str) -> list[str]:
@@ -74,9 +110,12 @@ def arrange(
 ) -> Facets:
     """Lay out the axes other than `drawn`, of an `unfolded` selection.
 
-    `room` is the rows and columns of panels that may be filled unasked.
+    `room` is the rows and columns of panels that may be filled unasked, if the size allows.
     """
     row, col = request.row, request.col
+    if size := request.size:
+        columns, rows = (max(int(side / least), 1) for side, least in zip(size, _LEAST_PANEL, strict=True))
+        room = (min(room[0], rows), min(room[1], columns))
     free = varying(ds, [*drawn, row, col], *extra)
     counts = {name: len(levels(ds, name)) for name in (*free, row, col) if name}
     if (asked := math.prod(counts[name] for name in (row, col) if name)) > MAX_PANELS:
@@ -91,7 +130,7 @@ def arrange(
     for name in free:
         if name not in placed:
             ds = having(ds, name, [*drawn, row, col]) if name in LEARNERS else ds
-            ds = select(ds, {name: _typical(ds, name)})
+            ds = select(ds, {name: typical(ds, name)})
     counts = {name: len(levels(ds, name)) for name in placed}
 
     # The last axis varies fastest, and so runs along a row.
@@ -104,6 +143,8 @@ def arrange(
         columns = min(request.col_wrap, len(panels))
     elif row:
         columns = counts[col] if col else len(panels) // counts[row]
+    elif size and col and len(panels) > room[1]:
+        columns = max(room[1], math.ceil(len(panels) / room[0]))
     elif col or (len(order) > 1 and counts[order[-1]] <= room[1]):
         columns = counts[order[-1]]
     else:
@@ -111,10 +152,10 @@ def arrange(
 
     used = {owner(ds, name) for name in (*drawn, *placed) if name}
     fixed = {a: levels(ds, a)[0] for a in (*axes_of(ds), *extra) if a not in used}
-    return Facets(ds, fixed, panels, columns, request.ax)
+    return Facets(ds, fixed, panels, columns, request.ax, size)
 
 
-def _typical(ds: xr.Dataset, name: str) -> Level:
+def typical(ds: xr.Dataset, name: str) -> Level:
     """The level that a reader would look at first, among those with a finished trial."""
     candidates = _by_interest(ds, name)
     return next(

@@ -4,6 +4,7 @@ import math
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ Level = float | str
 
 THEORY_NAMES: dict[Theory, str] = {"asymptotic": "theorem", "refined": "refined theory"}
 LEARNERS = ("kernel", "classifier")
+LSSVM_PREFIX = "LS-SVM, "
+"""It sets a kernel's label apart among those of classifiers."""
 GAP_LABELS = {
     "h_mean": r"(mean $-\ E_a$) / $\sqrt{\mathrm{Var}_a}$",
     "var": r"variance / $\mathrm{Var}_a - 1$",
@@ -91,6 +94,8 @@ def learner_phrases(
     label: str, symbol_of: Callable[[str], str], escape: Callable[[str], str]
 ) -> list[str]:
     """The label `svm(C=1)` as `SVM` and `C = 1`. A name that a user gave is only escaped."""
+    if label.startswith(LSSVM_PREFIX):
+        return ["LS-SVM", *learner_phrases(label.removeprefix(LSSVM_PREFIX), symbol_of, escape)]
     match = re.fullmatch(r"([a-z_]+)(?:\((\w+=.*)?\))?", label)
     if not match:
         return [escape(label)]
@@ -102,6 +107,7 @@ def learner_phrases(
             phrases += [f"after {method}", *options]
         else:
             name = name if name in _SYMBOLS else f"classifier_{name}"
+            value = re.sub(r"^(\d)(0{6,})$", lambda big: f"{big[1]}e{len(big[2])}", value)
             phrases.append(f"{symbol_of(name)} = {escape(value)}")
     return phrases
 
@@ -137,8 +143,9 @@ def literal(text: str, width: int = 48) -> str:
     return "\n".join(lines).replace("$", r"\$")
 
 
-def axis_label(name: str) -> str:
-    return f"{_SYMBOLS[name].meaning} {_tex(name)}".strip() if name in _SYMBOLS else _tex(name)
+def axis_label(name: str, short: bool = False) -> str:
+    meaning = _SYMBOLS[name].meaning if name in _SYMBOLS and not short else ""
+    return f"{meaning} {_tex(name)}".strip()
 
 
 def error_label(weights: str) -> str:
@@ -154,15 +161,13 @@ def threshold_text(threshold: object) -> str:
 
 def typeset(where: Mapping[str, Level], width: int = 48) -> str:
     """`described`, for matplotlib, in lines of about `width` characters."""
-    return _filled(
-        (
-            literal(str(value), width)
-            if name in LEARNERS
-            else f"{_tex(name)} = {literal(value_text(value), width)}"
-            for name, value in where.items()
-        ),
-        width,
-    )
+    escape, phrases = partial(literal, width=width), []
+    for name, value in where.items():
+        if name in LEARNERS:
+            phrases += learner_phrases(str(value), _tex, escape)
+        else:
+            phrases.append(f"{_tex(name)} = {escape(value_text(value))}")
+    return _filled(phrases, width)
 
 
 def printed_width(text: str) -> int:

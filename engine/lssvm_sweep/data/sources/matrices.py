@@ -19,11 +19,11 @@ def read_array(path: Path) -> Floats:
     """A finite vector or matrix. A text file gives a matrix, perhaps of one row or column."""
     if files.format_of(path) in ("text", "xlsx"):
         with files.reading(path):
-            lines = read_lines(path)
+            lines = list(read_lines(path))
             options = TableOptions(
                 matrix=True, decimal="," if _is_column_of_commas(lines) else None
             )
-            batches = TextTable(lines, options).batches()
+            batches = TextTable(iter(lines), options).batches()
             return _without_index(np.concatenate([batch.values for batch in batches]))
     with open_array(path, "X") as array:
         if len(array.shape) > 2:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, takewhile
+from itertools import chain, islice
 from pathlib import Path
 
 from lssvm_sweep.data.sources import files
@@ -15,6 +15,8 @@ from lssvm_sweep.errors import InputError
 DELIMITERS = "\t;|, "
 """In order of preference. The space stands for any run of spaces and tabs."""
 SAMPLE_LINES = 200
+_QUOTED = re.compile(r"(?<![^,\s])'((?:\\.|[^'\"\\])*)'")
+"""A cell in the single quotes of ARFF."""
 _BLANKS = SEPARATOR + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 Line = tuple[int, str]
@@ -38,36 +40,41 @@ class Record:
         return sum(map(bool, self.cells))
 
 
-def read_lines(path: Path) -> list[Line]:
+def read_lines(path: Path) -> Iterator[Line]:
     """The lines that are not blank. Those of a worksheet are its rows as CSV."""
-    is_sheet = files.format_of(path) == "xlsx"
+    if is_sheet := files.format_of(path) == "xlsx":
+        yield 0, "sep=,"
     text = files.read_sheet(path) if is_sheet else files.read_text(path)
-    lines = [line for line in enumerate(text.split("\n"), 1) if line[1].strip(" \t\x1a")]
-    return [(0, "sep=,"), *lines] if is_sheet else lines
+    lines = enumerate((line[0] for line in re.finditer("(?m)^.*", text)), 1)
+    yield from (line for line in lines if line[1].strip(" \t\x1a"))
 
 
-def arff_table(lines: list[Line]) -> tuple[list[str], list[Line]]:
+def arff_table(lines: Iterator[Line]) -> tuple[list[str], Iterator[Line]]:
     """The attributes and rows of an ARFF file. Other files have no attributes, and stay whole."""
-    top = (text.strip() for _, text in lines if not text.lstrip().startswith("%"))
-    declared = list(takewhile(lambda text: text.startswith("@"), top))
-    if not declared or not declared[0].lower().startswith("@relation"):
+    top = []
+    for line in lines:
+        top.append(line)
+        if not line[1].lstrip().startswith(("%", "@")):
+            break
+    lines, declared = chain(top, lines), "\n".join(text.strip() for _, text in top)
+    if not re.search("(?im)^@relation", declared):
         return [], lines
-    names = re.findall(r"""(?im)^@attribute\s+('.*?'|".*?"|[^\s{]+)""", "\n".join(declared))
-    rows = [(number, text) for number, text in lines if text.lstrip()[:1] not in "%@"]
-    if rows and rows[0][1].lstrip().startswith("{"):
+    if top[-1][1].lstrip().startswith("{"):
         raise InputError("sparse ARFF is not read; save the data as dense ARFF or as LIBSVM")
-    quoted = re.compile(r"(?<![^,\s])'((?:\\.|[^'\"])*)'")
-    return [n.strip("'\"") for n in names], [(n, quoted.sub(r'"\1"', text)) for n, text in rows]
+    names = re.findall(r"""(?im)^@attribute\s+('.*?'|".*?"|[^\s{]+)""", declared)
+    rows = ((n, _QUOTED.sub(r'"\1"', text)) for n, text in lines if text.lstrip()[:1] not in "%@")
+    return [name.strip("'\"") for name in names], rows
 
 
 def read_records(
-    lines: list[Line], decimal: str | None
+    lines: Iterator[Line], decimal: str | None
 ) -> tuple[str, list[Record], Iterator[Record]]:
     """The delimiter, enough records to see past a title (fewer if they are long), and the rest."""
-    head = lines[:SAMPLE_LINES]
+    head = list(islice(lines, SAMPLE_LINES))
+    lines = chain(head, lines)
     head = head[: max(10, len(head) * 2**20 // (1 + sum(len(text) for _, text in head)))]
     if head and (declared := re.fullmatch(r'"?sep=(.)"?[\t;,]*', head[0][1])):
-        delimiter, lines = declared[1], lines[1:]
+        delimiter, lines = declared[1], islice(lines, 1, None)
     else:
         delimiter = _delimiter([text[:1000] for _, text in head[-20:]], decimal)
     records, sample = split(lines, delimiter), []

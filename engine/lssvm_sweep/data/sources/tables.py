@@ -23,7 +23,7 @@ _SUMMARIES = frozenset({"total", "totals", "grandtotal", "sum", "mean", "average
 class TextTable:
     """A table whose header and columns have been found. Its rows can be read once."""
 
-    def __init__(self, lines: list[Line], options: TableOptions, classes: Collection[str] = ()):
+    def __init__(self, lines: Iterator[Line], options: TableOptions, classes: Collection[str] = ()):
         attributes, lines = arff_table(lines)
         if attributes:
             options = replace(options, header=bool(options.header))
