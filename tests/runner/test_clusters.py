@@ -12,6 +12,7 @@ from distributed import Client, get_task_stream
 import lssvm_sweep as ls
 from lssvm_sweep.runner import jobs
 from lssvm_sweep.runner.clusters import ClusterOptions, prepare
+from lssvm_sweep.runner.needs import Needs
 from lssvm_sweep.runner.workers import Workers
 from processes import COMMAND, DASK, local_client, started, wait_until
 from studies import assert_identical, load, run, save, tiny
@@ -108,7 +109,7 @@ def test_a_large_block_waits_for_a_large_worker(tmp_path):
 @pytest.fixture
 def own_client():
     with ExitStack() as stack:
-        client = prepare(ClusterOptions(workers=2), "a task", 0, stack, print)()
+        client = prepare(ClusterOptions(workers=2), Needs(tiny()), stack, print)()
         client.wait_for_workers(2)
         yield client
 

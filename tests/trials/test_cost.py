@@ -37,4 +37,4 @@ def test_memory_does_not_grow_with_p():
 def test_more_samples_than_blas_can_index_are_refused():
     model = slides_model(2)
     with pytest.raises(InputError, match="at most 46,340"):
-        block_bytes(model, block_of(model, 46_341))
+        run_block(model, block_of(model, 46_341))

@@ -85,6 +85,12 @@ class Backlog:
             return [self._theory.job(_part(work, i, i + 1)) for i in range(len(work.points))]
         return [self._trials.job([b for b in work.blocks if b.point is p]) for p in work.points]
 
+    def by_trial(self, job: Job) -> list[Job]:
+        """Return a job of trials as one job for each trial."""
+        assert isinstance(job.work, Trials)
+        singles = (replace(b, trials=range(t, t + 1)) for b in job.work.blocks for t in b.trials)
+        return [self._trials.job([block]) for block in singles]
+
     def abandon(self, job: Job) -> None:
         """Give up a job of one point and, if it is of trials, the rest: they would fare alike."""
         if isinstance(job.work, Trials):

@@ -26,7 +26,8 @@ from distributed.system import MEMORY_LIMIT
 from lssvm_sweep import units
 from lssvm_sweep.errors import InputError, suggestion
 from lssvm_sweep.runner.events import Listener
-from lssvm_sweep.runner.memory import limit_for, require_fit
+from lssvm_sweep.runner.memory import limit_for
+from lssvm_sweep.runner.needs import Needs, strip_count
 from lssvm_sweep.runner.supervision import BatchSupervisor, LocalSupervisor, Supervisor
 from lssvm_sweep.runner.workers import SupervisedClient, check_workers
 
@@ -95,24 +96,37 @@ class ClusterOptions:
 
 
 def prepare(
-    place: ClusterOptions, what: str, need: int, stack: ExitStack, listen: Listener
+    place: ClusterOptions, needs: Needs, stack: ExitStack, listen: Listener
 ) -> Callable[[], Client]:
-    """Refuse a place that cannot run `what`, starting no worker. Returns what starts them.
+    """Refuse a place that cannot meet the `needs`, starting no worker. Returns what starts them.
 
     Whatever is opened or started is closed with `stack`.
     """
     if place.batch_system:
-        return _batch(place.batch_system, place.workers or 1, what, need, stack, listen)
+        return _batch(place.batch_system, place.workers or 1, needs, stack, listen)
     if client := place.client or (place.scheduler and _connect(place.scheduler, stack)):
-        check_workers(client, what, need)
+        check_workers(client, needs)
         return lambda: client
-    require_fit(what, need, MEMORY_LIMIT, "this machine")
-    wanted = place.workers or CPU_COUNT
-    workers = min(wanted, max(int(MEMORY_LIMIT // limit_for(need)), 1))
-    if workers < wanted:
-        listen(f"using {units.count(workers, 'worker')}, since {what} needs {units.size(need)}")
+    needs.require([MEMORY_LIMIT], "this machine")
+    workers = _local_count(place.workers or CPU_COUNT, needs, listen)
     _allow_open_files(workers)
     return lambda: _local(workers, stack, listen)
+
+
+def _local_count(wanted: int, needs: Needs, listen: Listener) -> int:
+    """Return how many workers can share this machine. A trial that fits it is left whole."""
+    point, need = needs.largest_task(MEMORY_LIMIT)
+    workers = min(wanted, max(int(MEMORY_LIMIT // limit_for(need)), 1))
+    why = f"a task at {point} needs {units.size(need)}"
+    for trial in needs.to_split(MEMORY_LIMIT):
+        while not strip_count(trial.model, trial.block, [MEMORY_LIMIT // workers] * workers):
+            workers, why = (
+                workers - 1,
+                f"more would leave no room for a trial at {trial.block.point}",
+            )
+    if workers < wanted:
+        listen(f"using {units.count(workers, 'worker')}, since {why}")
+    return workers
 
 
 def _allow_open_files(workers: int) -> None:
@@ -239,7 +253,7 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
 
 
 def _batch(
-    kind: str, workers: int, what: str, need: int, stack: ExitStack, listen: Listener
+    kind: str, workers: int, needs: Needs, stack: ExitStack, listen: Listener
 ) -> Callable[[], Client]:
     try:
         import dask_jobqueue
@@ -255,7 +269,10 @@ def _batch(
         raise InputError(f"--cluster: {kind} submits jobs with {command}, which is not on the PATH")
     # The engine holds the interpreter's lock for part of each trial: one process to a core.
     processes = settings.get("processes") or settings["cores"]
-    require_fit(what, need, parse_bytes(settings["memory"]) / processes, f"a worker of {kind}")
+    limits = (
+        [parse_bytes(settings["memory"]) / processes] * math.ceil(workers / processes) * processes
+    )
+    needs.require(limits, f"a worker of {kind}")
     options = dask.config.get(f"jobqueue.{kind}.scheduler-options", None) or {}
 
     def start() -> Client:

@@ -51,7 +51,12 @@ class Trials:
         return list(dict.fromkeys(block.point for block in self.blocks))
 
     def __call__(self, population: Population) -> Finished:
-        results = [run_block(population.at(block.point), block) for block in self.blocks]
+        return self.finished(
+            [run_block(population.at(block.point), block) for block in self.blocks]
+        )
+
+    def finished(self, results: list[dict[str, Array]]) -> Finished:
+        """Make the results of the blocks ready for the store."""
         codes = (found[t.status] for found in results for t in TABLES if t.status in found)
         failures = sum(int(np.count_nonzero(status == FAILED)) for status in codes)
         encoded = encode(self.encodable, zip(self.addresses, results, strict=True))
@@ -142,11 +147,15 @@ def hold(population: Population) -> Population:
     return population
 
 
-def perform(population: Population, packed: bytes) -> Finished:
-    """The versions are checked again, since this worker may have joined in mid-run."""
-    worker, (driver, pickled) = get_worker(), pickle.loads(packed)
+def require_versions(driver: Mapping[str, str]) -> None:
+    """Check this worker's versions again, since it may have joined in mid-run."""
     if mismatch := versions.mismatch(driver, versions.installed()):
-        raise RunError(f"the worker {worker.address} has {mismatch}")
+        raise RunError(f"the worker {get_worker().address} has {mismatch}")
+
+
+def perform(population: Population, packed: bytes) -> Finished:
+    worker, (driver, pickled) = get_worker(), pickle.loads(packed)
+    require_versions(driver)
     job: Job = pickle.loads(pickled)
     with _MEMORY.reserved(job.memory, budget(worker.memory_manager.memory_limit)):
         cpu, wall = time.thread_time(), time.monotonic()

@@ -4,9 +4,8 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from lssvm_sweep.runner.missing import block_of
 from lssvm_sweep.study.point import Point
-from lssvm_sweep.study.predictions import StoredTheory, theories
+from lssvm_sweep.study.predictions import StoredTheory
 from lssvm_sweep.study.study import Study
 from lssvm_sweep.trials import cost
 from lssvm_sweep.trials.block import Block
@@ -78,16 +77,6 @@ class Estimates:
         if (key := (theory.name, *point.names.values())) not in self._bytes:
             self._bytes[key] = theory.peak_bytes(self._study.population.at(point))
         return self._bytes[key]
-
-    def largest_need(self) -> tuple[Point, int]:
-        """The point whose jobs need most memory, and how much."""
-        study, stored = self._study, theories(self._study.grid)
-
-        def need(point: Point) -> int:
-            block = first_trials(block_of(study, point, range(point.trials)), point.trials)
-            return max(self.block_bytes(block), *(self.theory_bytes(t, point) for t in stored))
-
-        return max(((point, need(point)) for point in study.points), key=lambda pair: pair[1])
 
 
 def _cells_of(block: Block) -> Hashable:

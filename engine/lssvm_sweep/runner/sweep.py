@@ -8,8 +8,8 @@ from lssvm_sweep.runner.backlog import Backlog, RunTotals
 from lssvm_sweep.runner.edited_code import require_same_numbers
 from lssvm_sweep.runner.events import Listener
 from lssvm_sweep.runner.missing import first_stop
+from lssvm_sweep.runner.needs import LEAST_SPLIT, Needs
 from lssvm_sweep.runner.signals import interruptible
-from lssvm_sweep.runner.sizing import Estimates
 from lssvm_sweep.runner.window import Window
 from lssvm_sweep.runner.workers import Workers
 from lssvm_sweep.store.location import Location
@@ -23,11 +23,12 @@ def sweep(
     place: clusters.ClusterOptions,
     listen: Listener,
     block_trials: int | None = None,
+    split: bool = False,
 ) -> RunTotals:
     """Do what the store lacks of the study. No worker starts if that is nothing."""
-    point, need = Estimates(study).largest_need()
+    needs = Needs(study, split)
     with breaking_off(), interruptible() as interrupts, ExitStack() as stack:
-        start = clusters.prepare(place, f"a task at {point}", need, stack, listen)
+        start = clusters.prepare(place, needs, stack, listen)
         store = stack.enter_context(writing(study, location, listen))
         study, totals = store.study, RunTotals()
 
@@ -36,6 +37,8 @@ def sweep(
                 store.record(outcome, totals.cpu_seconds)
 
         require_same_numbers(study, store.reader, listen)
+        if split and not needs.large:
+            listen(f"no trial is split, since none is of the LS-SVM at n = {LEAST_SPLIT:,} or more")
         store.begin(versions.for_the_record())
         try:
             for theory in store.erase_outdated():
@@ -43,7 +46,7 @@ def sweep(
             store.want([first_stop(study, point) for point in study.points], study.points)
             if backlog := Backlog(store, totals, block_trials):
                 workers = Workers(start(), listen, patience=60 if place.is_local else 5)
-                window = Window(workers, study.population, backlog, interrupts, listen)
+                window = Window(workers, study.population, backlog, interrupts, listen, split)
                 window.drain(each_minute=lambda: record("running"))
         except KeyboardInterrupt:
             record("interrupted")

@@ -9,7 +9,8 @@ from distributed import Client, Future, SpecCluster
 from lssvm_sweep.errors import InputError, RunError
 from lssvm_sweep.runner import versions
 from lssvm_sweep.runner.events import Listener
-from lssvm_sweep.runner.memory import budget, require_fit
+from lssvm_sweep.runner.memory import budget
+from lssvm_sweep.runner.needs import Needs
 from lssvm_sweep.runner.supervision import Supervisor
 
 
@@ -69,7 +70,7 @@ class Workers:
         return None if len(able) == len(self.by_address) else able
 
 
-def check_workers(client: Client, what: str, need: int) -> None:
+def check_workers(client: Client, needs: Needs) -> None:
     """Refuse a cluster whose present workers would give other numbers, or are all too small."""
     for address, theirs in client.run(versions.installed, on_error="return").items():
         if isinstance(theirs, OSError):
@@ -79,7 +80,7 @@ def check_workers(client: Client, what: str, need: int) -> None:
         if mismatch := versions.mismatch(versions.installed(), theirs):
             raise InputError(f"the worker {address} has {mismatch}; install the same on both")
     if limits := [worker["memory_limit"] for worker in _workers(client).values()]:
-        require_fit(what, need, max(limits, key=budget), "the largest worker")
+        needs.require(limits, "the largest worker")
 
 
 def _workers(client: Client) -> dict[str, dict[str, Any]]:

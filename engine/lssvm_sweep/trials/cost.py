@@ -12,7 +12,7 @@ from lssvm_sweep.data.empirical import Empirical
 from lssvm_sweep.data.model import Model
 from lssvm_sweep.learners.lssvm.geometry import panel_rows
 from lssvm_sweep.learners.lssvm.lanczos import TOLERANCE
-from lssvm_sweep.learners.lssvm.packed import SMALL_ORDER, require_order, step_limit
+from lssvm_sweep.learners.lssvm.packed import SMALL_ORDER, step_limit
 from lssvm_sweep.study.record import OwnStatistic
 from lssvm_sweep.trials.block import Block
 from lssvm_sweep.trials.decisions import batch_size, group_size
@@ -45,7 +45,6 @@ def block_bytes(model: Model, block: Block) -> int:
     """The peak memory of `run_block`, its results included, should a system prove hard."""
     block, results, work = block.resolved(model), 0, 0
     if block.cells.any():
-        require_order(block.point.n)
         results, work = result_bytes(block), _working_bytes(model, block) + _record_bytes(block)
     if block.classifiers:
         work = max(work, fit_bytes(block))

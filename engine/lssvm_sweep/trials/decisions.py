@@ -10,6 +10,7 @@ from lssvm_sweep.arrays import Array, Floats, Ints
 from lssvm_sweep.data.model import Model
 from lssvm_sweep.learners.lssvm import geometry
 from lssvm_sweep.learners.lssvm.machine import Machines, TestPairs, TrainingPairs
+from lssvm_sweep.learners.lssvm.packed import require_order
 from lssvm_sweep.trials.block import Block
 from lssvm_sweep.trials.recording import Fits
 
@@ -52,6 +53,7 @@ def group_size(block: Block, trials: int) -> int:
 
 
 def decisions(model: Model, block: Block) -> Iterator[Decisions]:
+    require_order(block.point.n)
     size = batch_size(model, block)
     for start in range(0, len(block.trials), size):
         yield from _batch(model, block, slice(start, start + size))

@@ -50,6 +50,7 @@ def build_strip(model: Model, block: Block, own: range) -> Strip:
 
 def run_strips(model: Model, block: Block, holders: Holders) -> dict[str, Array]:
     """What `run_block` gives for a block of one trial, from its strips."""
+    block = block.resolved(model)
     with one_thread(), np.errstate(all="ignore"):
         strips = Strips(holders, float(model.traces.tau(block.point.c1)))
         parts = decisions_from(strips, strips, block, slice(0, 1), kernels_at_once(block))

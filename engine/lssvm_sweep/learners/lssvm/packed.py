@@ -9,16 +9,16 @@ from scipy.linalg import get_blas_funcs, get_lapack_funcs
 from lssvm_sweep.arrays import Bools, Floats, Ints
 from lssvm_sweep.errors import InputError
 
-_MAX_ORDER = 46_340
+MAX_ORDER = 46_340
 """SciPy's BLAS works out n (n + 1) in 32 bits."""
 SMALL_ORDER = 64
 """Up to here a Python call costs more than a product, so the whole stack takes one call."""
 
 
 def require_order(n: int) -> None:
-    if n > _MAX_ORDER:
+    if n > MAX_ORDER:
         raise InputError(
-            f"n = {n:,} is too large; the LS-SVM holds at most {_MAX_ORDER:,} samples in memory"
+            f"n = {n:,} is too large; the LS-SVM holds at most {MAX_ORDER:,} samples in one process"
         )
 
 
