@@ -50,9 +50,10 @@ def save(path, **changes):
     return str(path)
 
 
-def run(study, store, client, block_trials=None, listen=lambda event: None):
+def run(study, store, client, block_trials=None, listen=lambda event: None, split=False):
     """Returns the run's totals."""
-    return sweep(study, Location(store), ClusterOptions(client=client), listen, block_trials)
+    place = ClusterOptions(client=client)
+    return sweep(study, Location(store), place, listen, block_trials, split)
 
 
 class CutShort(Lock):

@@ -29,6 +29,7 @@ def run(
     *,
     workers: int | None = None,
     client: "Client | None" = None,
+    split: bool = False,
     quiet: bool = False,
 ) -> xr.Dataset:
     """Run what the store `out` lacks of `study`, and return the store as a lazy Dataset.
@@ -45,7 +46,8 @@ def run(
     with progress.showing(quiet) as listen:
         if not quiet:
             say_what_was_read(study, listen)
-        totals = sweep(study, location, ClusterOptions(client=client, workers=workers), listen)
+        place = ClusterOptions(client=client, workers=workers)
+        totals = sweep(study, location, place, listen, split=split)
     if totals.failures:
         warnings.warn(failure_notice(totals, location), stacklevel=2)
     ds = open_dataset(location.url)

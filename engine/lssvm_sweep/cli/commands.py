@@ -64,6 +64,14 @@ SelOption = Annotated[
 ControlsOption = Annotated[
     bool, Option(help="Sharpen the estimates with control variates, in the cells that have them.")
 ]
+SplitOption = Annotated[
+    bool,
+    Option(
+        "--split",
+        help="Spread each large trial over the workers. Without this, only a trial that fits no "
+        "worker is split.",
+    ),
+]
 TheoryOption = Annotated[TheoryName, Option(help="The theorem, or this project's refined theory.")]
 
 
@@ -100,6 +108,7 @@ def run(
     workers: Annotated[
         int | None, Option(metavar="N", help="Worker processes. [default: one for each core]")
     ] = None,
+    split: SplitOption = False,
     quiet: Annotated[bool, Option("--quiet", help="Show no progress.")] = False,
 ) -> None:
     """Run a study, or resume or extend its store.
@@ -118,7 +127,7 @@ def run(
     try:
         with progress.showing(quiet) as listen:
             launch.say_what_was_read(loaded, listen)
-            totals = sweep(loaded, location, place, listen)
+            totals = sweep(loaded, location, place, listen, split=split)
     except KeyboardInterrupt:
         terminal.note("Interrupted. What was finished is kept; run the same command to resume.")
         raise typer.Exit(130) from None
@@ -133,14 +142,19 @@ def run(
 
 
 @app.command()
-def plan(study: StudyArgument, out: OutOption = None, changes: SetOption = None) -> None:
+def plan(
+    study: StudyArgument,
+    out: OutOption = None,
+    changes: SetOption = None,
+    split: SplitOption = False,
+) -> None:
     """Estimate a run's time, memory and bytes. It writes nothing."""
     loaded = _load(study, changes)
 
     from lssvm_sweep import launch
     from lssvm_sweep.cli import overviews
 
-    overviews.print_plan(loaded, launch.store_of(loaded, out))
+    overviews.print_plan(loaded, launch.store_of(loaded, out), split)
 
 
 @app.command()

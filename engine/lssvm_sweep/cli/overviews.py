@@ -10,7 +10,7 @@ from lssvm_sweep.analysis.twins import twins_notice
 from lssvm_sweep.cli.tabular import print_columns
 from lssvm_sweep.launch import say_what_was_read
 from lssvm_sweep.runner.memory import limit_for
-from lssvm_sweep.runner.plan import plan
+from lssvm_sweep.runner.plan import Plan, plan
 from lssvm_sweep.store.counts import count_trials
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.reader import Reader, reading
@@ -18,11 +18,12 @@ from lssvm_sweep.store.root import Root
 from lssvm_sweep.study.study import Study
 
 _MOST_FAILURES = 20
+_CLUSTER_SIZES = (2, 8, 32)
 
 
-def print_plan(study: Study, location: Location) -> None:
+def print_plan(study: Study, location: Location, split: bool) -> None:
     with reading(location):
-        found = plan(study, location)
+        found = plan(study, location, split)
     bound = "at most " if study.settings.target_se else ""
     lines = {
         "store": location,
@@ -31,6 +32,7 @@ def print_plan(study: Study, location: Location) -> None:
         "CPU time": f"{bound}about {units.duration(found.cpu_seconds)} on one core like these",
         "memory per task": f"about {units.size(found.memory)}, at {found.largest}",
         "worker memory": f"at least {units.size(limit_for(found.memory))}",
+        **_splitting(found),
         "bytes on disk": f"{bound}about {units.size(found.store_bytes)}",
     }
     print(study.title or study.name)
@@ -39,6 +41,21 @@ def print_plan(study: Study, location: Location) -> None:
         print(f"  {name:16} {value}")
     if twins := twins_notice(_sizes(study)):
         print(f"\n{textwrap.fill(twins, 100)}")
+
+
+def _splitting(found: Plan) -> dict[str, str]:
+    if (trial := found.splittable) is None:
+        return {}
+    when = "always" if found.is_split else "only if no worker has that much"
+    clusters = (
+        f"{workers} workers of {units.size(in_all / workers)} ({units.size(in_all)} in all)"
+        for workers in _CLUSTER_SIZES
+        for in_all in [trial.in_all(workers)]
+    )
+    return {
+        "split trials": f"{when}; the largest is at {trial.block.point}",
+        "they then need": ", or ".join(clusters),
+    }
 
 
 def _sizes(study: Study) -> xr.Dataset:

@@ -29,7 +29,12 @@ _LEAST_HEIGHT = 1.2
 _LINE = 0.19
 _LETTER = 0.074
 """The height and mean width of small text, in inches."""
-_TIGHT_LEGEND: dict[str, Any] = {"borderpad": 0, "columnspacing": 1, "labelspacing": 0.25, "handletextpad": 0.4}
+_TIGHT_LEGEND: dict[str, Any] = {
+    "borderpad": 0,
+    "columnspacing": 1,
+    "labelspacing": 0.25,
+    "handletextpad": 0.4,
+}
 _NOT_GAUSSIAN = "On real data g is not Gaussian, so predicted errors can be poor."
 
 

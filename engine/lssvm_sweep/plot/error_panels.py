@@ -104,7 +104,9 @@ def draw_by_name(
             beside[0].errorbar(gap, at, xerr=series.interval, **style)
 
     for ax in block:
-        ax.set_yticks(range(len(rows)), row_labels(rows, canvas.facets) if ax is main else [""] * len(rows))
+        ax.set_yticks(
+            range(len(rows)), row_labels(rows, canvas.facets) if ax is main else [""] * len(rows)
+        )
         ax.set_ylim(len(rows) - 0.5, -0.5)
         ax.grid(**styles.GRID)
         in_per_cent(ax.xaxis, bins=5 if ax is main else 3)

@@ -114,7 +114,9 @@ def arrange(
     """
     row, col = request.row, request.col
     if size := request.size:
-        columns, rows = (max(int(side / least), 1) for side, least in zip(size, _LEAST_PANEL, strict=True))
+        columns, rows = (
+            max(int(side / least), 1) for side, least in zip(size, _LEAST_PANEL, strict=True)
+        )
         room = (min(room[0], rows), min(room[1], columns))
     free = varying(ds, [*drawn, row, col], *extra)
     counts = {name: len(levels(ds, name)) for name in (*free, row, col) if name}

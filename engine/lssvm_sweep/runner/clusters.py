@@ -120,10 +120,8 @@ def _local_count(wanted: int, needs: Needs, listen: Listener) -> int:
     why = f"a task at {point} needs {units.size(need)}"
     for trial in needs.to_split(MEMORY_LIMIT):
         while not strip_count(trial.model, trial.block, [MEMORY_LIMIT // workers] * workers):
-            workers, why = (
-                workers - 1,
-                f"more would leave no room for a trial at {trial.block.point}",
-            )
+            workers -= 1
+            why = f"more would leave no room for a trial at {trial.block.point}"
     if workers < wanted:
         listen(f"using {units.count(workers, 'worker')}, since {why}")
     return workers

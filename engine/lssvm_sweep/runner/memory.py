@@ -27,6 +27,11 @@ def strip_budget(memory_limit: float | None) -> float:
     return _UNSPILLED * budget(memory_limit)
 
 
+def beside_strips(memory_limit: float | None) -> float:
+    """Return how much of a worker's budget is left when it is full of strips."""
+    return (1 - _UNSPILLED) * budget(memory_limit)
+
+
 def strip_limit_for(need: float) -> float:
     """Return the least memory limit whose budget for strips covers `need`."""
     return limit_for(need / _UNSPILLED)

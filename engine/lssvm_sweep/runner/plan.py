@@ -13,6 +13,7 @@ from lssvm_sweep.runner.missing import (
     stages,
     tiles,
 )
+from lssvm_sweep.runner.needs import LargeTrial, Needs, must_split
 from lssvm_sweep.runner.sizing import Estimates
 from lssvm_sweep.store.identity import joined
 from lssvm_sweep.store.layout import Layout
@@ -51,17 +52,23 @@ class Plan:
     cpu_seconds: float
     largest: Point
     memory: int
+    """Of the largest task that can run whole, which is at the point `largest`."""
+    splittable: LargeTrial | None
+    """The largest trial that can be split."""
+    is_split: bool
+    """Whether that trial is split however large the workers are."""
     store_bytes: float
     """Of the study's results in all."""
 
 
-def plan(study: Study, location: Location) -> Plan:
+def plan(study: Study, location: Location, split: bool = False) -> Plan:
     root = Root.find(location)
     study, _ = joined(study, location, root)
     store = Reader.whole(location, root) if root and root.arrays else None
     blocks = [block for tile in tiles(study, store) for block in _left(study, store, tile)]
-    estimates = Estimates(study)
-    largest, memory = estimates.largest_need()
+    estimates, needs = Estimates(study), Needs(study, split)
+    largest, memory = needs.largest_task(None)
+    splittable = next(iter(needs.to_split(None) or needs.large), None)
     new = list(dict.fromkeys(block.point for block in blocks if block.trials.start == 0))
     predicting = sum(_theory_seconds(study, theory, new) for theory in theories(study.grid))
     return Plan(
@@ -72,6 +79,8 @@ def plan(study: Study, location: Location) -> Plan:
         cpu_seconds=sum(map(estimates.seconds, blocks)) + predicting,
         largest=largest,
         memory=memory,
+        splittable=splittable,
+        is_split=splittable is not None and must_split(splittable.block, split),
         store_bytes=_store_bytes(study),
     )
 

@@ -11,7 +11,7 @@ from lssvm_sweep import units
 from lssvm_sweep.runner.backlog import Backlog
 from lssvm_sweep.runner.events import Listener
 from lssvm_sweep.runner.jobs import Job, Trials
-from lssvm_sweep.runner.memory import budget, limit_for
+from lssvm_sweep.runner.memory import beside_strips, budget, limit_for
 from lssvm_sweep.runner.needs import LargeTrial, is_large, must_split, strip_count
 from lssvm_sweep.runner.split import MOST_TRIALS, Outcome, Splitter
 from lssvm_sweep.runner.workers import Workers
@@ -45,18 +45,20 @@ class SplitQueue:
         self._limits: list[float | None] | None = None
         self._said: set[str] = set()
 
-    def __bool__(self) -> bool:
-        return bool(self._waiting or self.running)
+    def __len__(self) -> int:
+        return len(self._waiting) + len(self.running)
 
     def follow_the_workers(self) -> None:
         limits = [worker["memory_limit"] for worker in self._workers.by_address.values()]
         if self._limits is not None and len(limits) > len(self._limits):
             self._settled = time.monotonic() + _SETTLING_SECONDS
+        self._limits = limits
         # A trial that would fit a worker that has left waits for another, and so keeps its bits.
-        self._limits, self._largest_budget = (
-            limits,
-            max([self._largest_budget, *map(budget, limits)]),
-        )
+        self._largest_budget = max([self._largest_budget, *map(budget, limits)])
+
+    def leaves_room_for(self, job: Job) -> bool:
+        """Return whether a job that is not split fits on any worker beside its strips."""
+        return all(job.memory <= beside_strips(limit) for limit in self._limits or ())
 
     def wants(self, job: Job) -> bool:
         """Return whether any of the job's trials may have to be split."""

@@ -10,8 +10,8 @@ import warnings
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
 
 from distributed import Future, KilledWorker
 
@@ -19,9 +19,11 @@ from lssvm_sweep import units
 from lssvm_sweep.errors import InputError, RunError
 from lssvm_sweep.runner.backlog import Backlog
 from lssvm_sweep.runner.events import Listener, Progress
-from lssvm_sweep.runner.jobs import Finished, Job, QueuedTask, hold, perform
+from lssvm_sweep.runner.jobs import Finished, Job, QueuedTask, Trials, hold, perform
 from lssvm_sweep.runner.memory import limit_for
 from lssvm_sweep.runner.signals import Interrupts
+from lssvm_sweep.runner.split import LostStripError, Outcome
+from lssvm_sweep.runner.split_queue import SplitQueue
 from lssvm_sweep.runner.workers import Workers
 from lssvm_sweep.study.study import Population
 
@@ -30,6 +32,7 @@ _MOST_FETCHED_BYTES = 128e6
 """Results beyond these wait on their workers until the driver has stored the ones before."""
 _POLL_SECONDS = 0.5
 _PROBE_SECONDS = 3
+_SCHEDULER_LOST = "the scheduler was lost, or has cancelled the run"
 
 
 @dataclass(eq=False)
@@ -49,7 +52,9 @@ class Window:
         backlog: Backlog,
         interrupts: Interrupts,
         listen: Listener,
+        split: bool = False,
     ) -> None:
+        """With `split`, every large trial is split, and not only those that fit no worker."""
         self._workers, self._client = workers, workers.client
         self._population, self._backlog = population, backlog
         self._interrupts, self._listen = interrupts, listen
@@ -58,8 +63,11 @@ class Window:
         self._loop = self._client.loop.asyncio_loop  # type: ignore[union-attr]
         self._data: Future[Population] | None = None
         self._flights: set[_Flight] = set()
-        self._news: queue.SimpleQueue[_Flight] = queue.SimpleQueue()
-        """A flight comes up here when its job ends, and again when its result has been fetched."""
+        self._news: queue.SimpleQueue[_Flight | None] = queue.SimpleQueue()
+        """A flight comes up here when its job ends, and again when its result has been fetched.
+        None says that a split trial has ended."""
+        self._splits = SplitQueue(workers, population, self._held_data, backlog, split, listen)
+        self._behind_splits: list[Job] = []
         self._to_fetch: deque[_Flight] = deque()
         self._fetched_bytes = 0
         self._is_direct: bool | None = None
@@ -73,9 +81,10 @@ class Window:
         """Run every job. Raises RunError, once the rest is done, if any had to be given up."""
         next_minute = time.monotonic() + 60
         try:
-            while any((self._backlog, self._flights, self._again, self._suspects, self._too_large)):
+            while self._has_work():
                 if self._workers.refresh():
                     self._follow_the_workers()
+                self._tend_splits()
                 self._fill()
                 self._advance(timeout=_POLL_SECONDS)
                 self._report()
@@ -89,6 +98,7 @@ class Window:
                 self._land(flight)
             raise
         finally:
+            self._splits.close()
             for flight in list(self._flights):
                 self._recall(flight)
             if self._data is not None:
@@ -96,6 +106,10 @@ class Window:
         if self._problems:
             others = len(self._problems) - 1
             raise RunError(self._problems[0] + (f" (and {others:,} more)" if others else ""))
+
+    def _has_work(self) -> bool:
+        waiting = self._again, self._suspects, self._too_large, self._behind_splits
+        return any((self._backlog, self._flights, self._splits, *waiting))
 
     def _report(self) -> None:
         totals = self._backlog.totals
@@ -111,12 +125,52 @@ class Window:
             if threads and not self._flights:
                 self._submit(self._suspects.popleft(), is_alone=True)
             return
-        while len(self._flights) < _JOBS_PER_THREAD * threads:
-            if (
-                job := self._again.popleft() if self._again else self._backlog.take(threads)
-            ) is None:
+        most = _JOBS_PER_THREAD * threads
+        while len(self._flights) + len(self._splits) + len(self._behind_splits) < most:
+            job = self._again.popleft() if self._again else self._backlog.take(threads)
+            if job is None:
                 return
-            self._submit(job)
+            if self._splits.wants(job):
+                self._splits.add(job)
+                self._news.put(None)
+            elif self._splits.running and not self._splits.leaves_room_for(job):
+                self._behind_splits.append(job)
+            else:
+                self._submit(job)
+
+    def _tend_splits(self) -> None:
+        """Strips and the jobs that would not fit beside them take turns on the workers."""
+        for job, outcome in self._splits.ended():
+            with self._interrupts.deferred():
+                self._land_split(job, outcome)
+        if self._splits and all(self._splits.leaves_room_for(f.job) for f in self._flights):
+            self._again += self._splits.start(on_done=lambda _: self._news.put(None))
+        if not self._splits.running:
+            self._again += self._behind_splits
+            self._behind_splits = []
+
+    def _land_split(self, job: Job, outcome: Outcome) -> None:
+        assert isinstance(job.work, Trials)
+        try:
+            results, cpu_seconds = outcome.result()
+        except concurrent.futures.CancelledError:
+            raise RunError(_SCHEDULER_LOST) from None
+        except (LostStripError, MemoryError) as error:
+            self._splits.drop(job)
+            self._give_up(job, f"keeps losing its workers, even split; {error}")
+        except Exception as error:
+            _raise_as_run_error(job, error)
+        else:
+            self._backlog.finish(
+                job, replace(job.work.finished([results]), cpu_seconds=cpu_seconds)
+            )
+
+    def _held_data(self) -> "Future[Population]":
+        if self._data is None or self._data.status in ("error", "cancelled"):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self._data = self._client.submit(hold, self._population, pure=False)
+        return self._data
 
     def _submit(self, job: Job, is_alone: bool = False) -> None:
         only_on = self._workers.able_to_hold(job.memory)
@@ -125,11 +179,7 @@ class Window:
                 self._listen(f"waiting for a worker of {units.size(limit_for(job.memory))}: {job}")
             self._too_large.append(job)
             return
-        if self._data is None or self._data.status in ("error", "cancelled"):
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sending large graph")
-                self._data = self._client.submit(hold, self._population, pure=False)
-        task = QueuedTask(key := next(self._keys), perform, self._data, job.packed())
+        task = QueuedTask(key := next(self._keys), perform, self._held_data(), job.packed())
         future = self._client.get({key: task}, key, workers=only_on, sync=False)
         self._flights.add(flight := _Flight(job, future, only_on, is_alone))
         future.add_done_callback(lambda _: self._news.put(flight))
@@ -137,7 +187,7 @@ class Window:
     def _advance(self, timeout: float) -> None:
         """Act on the next news of a flight, and fetch as many results as there is room for."""
         with suppress(queue.Empty):
-            if (flight := self._news.get(timeout=timeout)) in self._flights:
+            if (flight := self._news.get(timeout=timeout)) and flight in self._flights:
                 if flight.fetch:
                     self._land(flight)
                 else:
@@ -168,7 +218,7 @@ class Window:
             try:
                 finished = fetch.result()
             except concurrent.futures.CancelledError:
-                raise RunError("the scheduler was lost, or has cancelled the run") from None
+                raise RunError(_SCHEDULER_LOST) from None
             except Exception as error:
                 self._on_error(flight, error)
             else:
@@ -180,10 +230,8 @@ class Window:
 
     def _on_error(self, flight: _Flight, error: Exception) -> None:
         job = flight.job
-        if isinstance(error, RunError | InputError):
-            raise error
         if not isinstance(error, KilledWorker | MemoryError):
-            raise RunError(f"{job} raised {type(error).__name__}: {error}") from error
+            _raise_as_run_error(job, error)
         if flight.is_alone:
             how = "keeps killing its worker" if isinstance(error, KilledWorker) else "lacks memory"
             self._give_up(
@@ -208,6 +256,7 @@ class Window:
 
     def _follow_the_workers(self) -> None:
         """Submit again the large jobs whose workers have all left, or have just come."""
+        self._splits.follow_the_workers()
         present = self._workers.by_address.keys()
         if present and self._is_direct is None:
             self._is_direct = self._can_reach(next(iter(present)))
@@ -235,6 +284,12 @@ class Window:
         except OSError:
             return False
         return True
+
+
+def _raise_as_run_error(job: Job, error: Exception) -> NoReturn:
+    if isinstance(error, RunError | InputError):
+        raise error
+    raise RunError(f"{job} raised {type(error).__name__}: {error}") from error
 
 
 def _alike(job: Job, other: Job) -> bool:
