@@ -9,7 +9,7 @@ PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist 
 RESOLVE := $(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal \
 	--python-version 3.11 --no-header --no-annotate --upgrade
 
-.PHONY: demo test test-slow test-lowest lint pins
+.PHONY: demo test test-slow test-lowest lint gallery pins
 
 demo: $(VENV)/.installed
 	$(BIN)/lssvm-sweep run kernel-table
@@ -31,6 +31,13 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Runs the Python blocks of the page itself, so that its figures are those of its lines.
+gallery: $(VENV)/.installed
+	mkdir -p build/gallery docs/gallery
+	sed -n '/^```python/,/^```$$/p' docs/gallery.md | grep -v '^```' > build/gallery/draw.py
+	cd build/gallery && $(abspath $(BIN))/python draw.py
+	cp build/gallery/*.png docs/gallery
 
 pins: $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv

@@ -1,8 +1,7 @@
 """A tiny study, and what it means for two stores of it to agree."""
 
-import json
-
 import numpy as np
+import tomli_w
 import xarray as xr
 
 import lssvm_sweep as ls
@@ -40,13 +39,7 @@ def tiny(**changes):
 
 def save(path, **changes):
     """As a TOML file. Returns its path, as text."""
-
-    def toml(value):
-        if isinstance(value, dict):
-            return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
-        return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
-
-    path.write_text("".join(f"{key} = {toml(value)}\n" for key, value in keys(**changes).items()))
+    path.write_text(tomli_w.dumps(keys(**changes)))
     return str(path)
 
 
@@ -77,7 +70,14 @@ def load(store):
 
 
 def assert_identical(found, expected):
-    xr.testing.assert_equal(found, expected)
+    """Bit for bit and with every attribute, but for those that tell how the store came about."""
+
+    def without_history(ds):
+        history = "runs", "created", "reorderings", "source"
+        kept = {key: value for key, value in ds.attrs.items() if key not in history}
+        return ds.drop_attrs(deep=False).assign_attrs(kept)
+
+    xr.testing.assert_identical(without_history(found), without_history(expected))
 
 
 def assert_agree(found, expected, partly=False):

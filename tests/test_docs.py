@@ -1,5 +1,7 @@
 """The docs' links lead somewhere, and the tutorial and the API's examples run as written."""
 
+import doctest
+import inspect
 import os
 import re
 import subprocess
@@ -37,6 +39,32 @@ def test_the_docs_list_every_public_and_every_reserved_name():
     assert listed >= names.STORED | names.RETURNED | names.XARRAY
 
 
+def public_objects():
+    named = [getattr(ls, name) for name in ls.__all__ if name != "plot"]
+    plots = [getattr(ls.plot, name) for name in ls.plot.__all__]
+    return [*named, ls.Study.load, ls.Study.from_dict, *plots]
+
+
+@pytest.mark.parametrize("public", public_objects(), ids=lambda public: public.__qualname__)
+def test_each_public_name_explains_its_arguments_and_has_an_example(public):
+    text = inspect.getdoc(public)
+    assert ">>> " in text
+    assert "doctest: +SKIP" not in text
+    if public not in (ls.Study, ls.InputError, ls.RunError):
+        explained = set(re.findall(r"\w+", text.partition("Parameters\n")[2].split("\n\n")[0]))
+        assert explained >= set(inspect.signature(public).parameters)
+        assert "Returns\n" in text or inspect.isclass(public)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("public", public_objects(), ids=lambda public: public.__qualname__)
+def test_the_example_of_each_public_name_gives_what_it_shows(public, tmp_path_factory, monkeypatch):
+    (folder := tmp_path_factory.getbasetemp() / "examples").mkdir(exist_ok=True)
+    monkeypatch.chdir(folder)
+    example = doctest.DocTestParser().get_doctest(public.__doc__, {}, public.__name__, None, None)
+    assert doctest.DocTestRunner().run(example).failed == 0
+
+
 def test_the_example_study_loads(tmp_path):
     (tmp_path / "s.toml").write_text(blocks("study-file.md", "toml")[0])
     assert len(ls.Study.load(tmp_path / "s.toml").kernels) == 11
@@ -50,6 +78,7 @@ def test_own_code_runs_as_written_and_the_theorem_fails_for_the_student_t(tmp_pa
 import xarray as xr
 ds = xr.open_zarr("student.zarr")
 assert ls.error_rate(ds, of="classifier")["simulated"].max() < 0.45
+assert gaps.min() > 1
 assert 0 < ds.tail_weight.min() <= ds.tail_weight.max() < 1
 """
     (tmp_path / "mine.py").write_text("\n".join(mine))
@@ -61,7 +90,10 @@ assert 0 < ds.tail_weight.min() <= ds.tail_weight.max() < 1
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("page", "made"), [("tutorial.md", "width.pdf"), ("api.md", "table.zarr")])
+@pytest.mark.parametrize(
+    ("page", "made"),
+    [("tutorial.md", "width.pdf"), ("api.md", "table.zarr"), ("gallery.md", "baselines.png")],
+)
 def test_a_page_runs_as_written(page, made, tmp_path):
     for text in blocks(page, "toml"):
         (tmp_path / "width.toml").write_text(text)

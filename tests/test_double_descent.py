@@ -36,9 +36,11 @@ def ds(study, client, tmp_path_factory):
 def test_the_error_peaks_at_p_equal_to_n_unless_the_ridge_is_large(ds):
     means = recorded_means(ds).squeeze()
     weak, strong = (means.simulated.sel(gamma=gamma) for gamma in (10000, 1))
+    noise = (means.se**2).sum("gamma") ** 0.5
     for quantity in ("error", "loo_error"):
         assert weak.sel(quantity=quantity).idxmax() == 1
-        assert weak.sel(quantity=quantity, ratio=1) > 2 * strong.sel(quantity=quantity, ratio=1)
+        assert strong.sel(quantity=quantity).idxmax() == 4
+        assert ((weak - strong) / noise).sel(quantity=quantity, ratio=1) > 4
     assert (weak.sel(quantity="train_error") > 0).values.tolist() == [True, False, False]
 
 

@@ -1,8 +1,7 @@
 """A user's own sampler and estimator: from a file, from Python, and in a store."""
 
 import json
-import subprocess
-import sys
+import os
 import tomllib
 
 import numpy as np
@@ -16,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 import lssvm_sweep as ls
 from lssvm_sweep.runner.missing import block_of
 from lssvm_sweep.trials.execute import run_block
+from processes import command
 from studies import keys, save, tiny
 
 MINE = """
@@ -230,19 +230,16 @@ def test_a_store_is_read_and_reported_where_its_code_does_not_exist(folder, clie
 
 
 @pytest.mark.slow
-def test_no_command_that_reads_a_store_imports_its_code(folder, client):
-    (folder / "installed.py").write_text("")
-    run(folder, client)
-    for path in (folder / "s.zarr").glob("zarr.json"):
-        path.write_text(path.read_text().replace("mine.py:centroids", "installed:centroids"))
+def test_no_command_that_reads_a_store_imports_its_code(folder, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    (folder / "installed.py").write_text(MINE)
+    save(folder / "s.toml", **OWN | {"grid__classifier": estimator("installed:centroids", lean=0)})
+    assert command("run", "s.toml", "--workers", 1, cwd=folder).returncode == 0
     for name in ("mine.py", "installed.py"):
         (folder / name).write_text("open('imported', 'w')")
-    commands = "status", "compare", "report", "verify"
-    for command in [
-        *([name, "s.zarr"] for name in commands),
-        ["merge", "s.zarr", "s.zarr", "--out", "m"],
-    ]:
-        subprocess.run([sys.executable, "-m", "lssvm_sweep", *command], cwd=folder, check=True)
+    for name in ("status", "compare", "report", "verify"):
+        assert command(name, "s.zarr", cwd=folder).returncode == 0
+    assert command("merge", "s.zarr", "s.zarr", "--out", "m", cwd=folder).returncode == 0
     assert not (folder / "imported").exists()
     assert "mine.py:draw" in json.dumps(xr.open_zarr(folder / "m").attrs["code"])
 

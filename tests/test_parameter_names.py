@@ -24,7 +24,7 @@ STUDY = {
     "grid__kernel": {"family": "gaussian", "sigma2": 1},
     "grid__classifier": {"family": "mlp", "max_iter": 1, "hidden_layer_sizes": [[2]]},
 }
-AWKWARD = ["self", "classifiers", "theorem", "interval", "refined", "forecast"]
+AWKWARD = ["self", "classifiers", "theorem", "interval", "refined", "forecast", "tied"]
 
 
 def run(parameters, client, out, **changes):

@@ -1,10 +1,15 @@
 """Quantities that scale: gamma_scale, ratio_scale, and options that are expressions."""
 
+import warnings
+
 import numpy as np
 import pytest
 import xarray as xr
 
 import lssvm_sweep as ls
+from lssvm_sweep.report.findings import Findings
+from lssvm_sweep.report.regime import out_of_regime
+from lssvm_sweep.report.verdict import verdict
 from lssvm_sweep.study.grid import Grid
 from studies import keys, tiny
 
@@ -148,3 +153,32 @@ def test_what_cannot_scale_is_refused_before_any_work(changes, message):
 def test_an_estimator_outside_a_study_takes_no_names():
     with pytest.raises(ls.InputError, match="unknown name 'p'"):
         ls.LSSVM(kernel={"family": "gaussian", "sigma2": "p"}).fit(np.eye(2), [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"grid__gamma": 0.001, "grid__gamma_scale": "n"}, "makes gamma grow"),
+        ({"grid__ratio_scale": "8/sqrt(n)"}, "makes p/n change"),
+        (
+            {"grid__kernel": {"family": "quadratic", "f0": 1, "f1": "-9/p", "f2": 1}},
+            "holds f fixed",
+        ),
+        ({"grid__gamma_scale": "1/tau"}, None),
+    ],
+)
+def test_convergence_and_the_report_know_when_the_regime_is_left(tmp_path, client, changes, cause):
+    study = keys(**{"grid__n": [64, 96, 128], "grid__gamma": 1, "trials": 3} | changes)
+    ds = ls.run(study, tmp_path / "s.zarr", client=client, quiet=True)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        ls.convergence(ds, "refined")
+        assert not caught
+        ls.convergence(ds)
+    assert [cause in str(warning.message) for warning in caught] == [True] * bool(cause)
+    headline = verdict(Findings.of(ds, "asymptotic"))[0]
+    assert ("cannot test the theorem" in headline) == bool(cause)
+
+
+def test_the_report_judges_the_gamma_that_is_used(store):
+    found = Findings.of(store.sel(n=[N]).assign_coords(gamma=[0.1, 0.2]), "asymptotic")
+    assert any("regularisation is weak" in each.reason for each in out_of_regime(found))

@@ -6,11 +6,30 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Bad input or a refusal. The message says what was wrong, where, and what to do."""
+    """Bad input or a refusal. The message says what was wrong, where, and what to do.
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> try:
+    ...     ls.Study.load("kernel-table", {"grid.c1": 0.001})
+    ... except ls.InputError as error:
+    ...     print(error)
+    grid.c1: 0.001 leaves class 1 empty at n = 256; use at least 0.001953125
+    """
 
 
 class RunError(RuntimeError):
-    """A run broke off. What it had finished is kept, and running it again resumes it."""
+    """A run broke off. What it had finished is kept, and running it again resumes it.
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> try:
+    ...     ds = ls.run("kernel-table", quiet=True)
+    ... except ls.RunError:  # such as a full disk, or a lost scheduler
+    ...     ds = ls.run("kernel-table", quiet=True)
+    """
 
 
 @contextmanager

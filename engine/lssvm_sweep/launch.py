@@ -32,14 +32,44 @@ def run(
     split: bool = False,
     quiet: bool = False,
 ) -> xr.Dataset:
-    """Run what the store `out` lacks of `study`, and return the store as a lazy Dataset.
+    """Run what a store lacks of a study, and return the store.
 
-    `out` is a path or an s3:// URL, by default `<study name>.zarr`. The work runs on `client`, or
-    else on `workers` local processes, by default one for each core. `quiet` hides the progress.
+    It warns if trials have failed, or if points round to the same sizes and so share their draws.
 
-    Warns if trials have failed, or if points round to the same sizes and so share their draws.
-    Raises InputError for a refusal, and RunError if the run breaks off;
-    running it again then resumes it.
+    Parameters
+    ----------
+    study
+        A Study, the path of a study file, a shipped study's name, or the keys of a study.
+    out
+        The store's path or s3:// URL; by default `<study name>.zarr`.
+    workers
+        The number of local processes; by default one for each core.
+    client
+        A `distributed.Client` to run on, in place of local processes.
+    split
+        Whether to spread each large trial over the workers. Without this, only a trial that fits
+        no worker is split.
+    quiet
+        Whether to hide the progress.
+
+    Returns
+    -------
+    xarray.Dataset
+        The store, opened lazily.
+
+    Raises
+    ------
+    InputError
+        If the study, the store or the cluster is refused.
+    RunError
+        If the run breaks off. Running it again resumes it.
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> ds = ls.run("kernel-table", quiet=True)
+    >>> ds["error"].dims
+    ('n', 'ratio', 'c1', 'kernel', 'gamma', 'trial', 'cls')
     """
     study = as_study(study)
     location = store_of(study, out)
@@ -78,7 +108,10 @@ def merge(stores: Iterable[str | os.PathLike[str]], out: str | os.PathLike[str])
     Examples
     --------
     >>> import lssvm_sweep as ls
-    >>> ds = ls.merge(["mine.zarr", "yours.zarr"], "both.zarr")  # doctest: +SKIP
+    >>> for n, out in (16, "mine.zarr"), (32, "yours.zarr"):
+    ...     _ = ls.run(ls.Study.load("kernel-table", {"grid.n": n, "trials": 5}), out, quiet=True)
+    >>> ls.merge(["mine.zarr", "yours.zarr"], "both.zarr")["n"].values.tolist()
+    [16, 32]
     """
     if isinstance(stores, str | xr.Dataset) or not isinstance(stores, Iterable):
         raise InputError('stores: expected a list, such as ["mine.zarr", "yours.zarr"]')

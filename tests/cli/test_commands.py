@@ -1,5 +1,4 @@
 import csv
-import shutil
 import subprocess
 import sys
 
@@ -71,8 +70,8 @@ def test_a_whole_visit(cli, tmp_path, client):
         assert (code, "--sel n=21: there is no n = 21; choose from" in err) == (2, True)
 
     assert cli("verify", "mine.zarr")[0] == 0
-    shutil.rmtree(tmp_path / "mine.zarr/h_mean/c/0")
-    (tmp_path / "mine.zarr/h_var/c/1/0/0/0/0/0/0").write_bytes(b"rubbish")
+    next(tmp_path.glob("mine.zarr/h_mean/c.*")).unlink()
+    next(tmp_path.glob("mine.zarr/h_var/c.*")).write_bytes(b"rubbish")
     code, _, err = cli("compare", "mine.zarr")
     assert (code, "--repair" in err) == (2, True)
     assert cli("verify", "mine.zarr")[0] == 1

@@ -28,6 +28,7 @@ EXAMPLES = [
     ({"family": "knn"}, set()),
     ({"family": "tree", "max_features": 0.7}, set()),
     ({"family": "mlp", "hidden_layer_sizes": [6, 4], "solver": "lbfgs"}, {"converged"}),
+    ({"family": "estimator", "make": "sklearn.linear_model:RidgeClassifier"}, set()),
 ]
 """Each with the diagnostics that apply to it, beside `separable`."""
 examples = pytest.mark.parametrize(

@@ -17,6 +17,7 @@ MIXED = {
     "trials": 8,
     "n_test": 32,
     "keep_scores": 6,
+    "record": ["eigenvalues"],
     "grid": {
         "n": [16, 32, 64],
         "ratio": 2,
@@ -67,7 +68,7 @@ def lssvm(ds):
 
 
 def classifiers(ds):
-    return ds.drop_dims(["kernel", "gamma", "kept_trial", "sample"])
+    return ds.drop_dims(["kernel", "gamma", "kept_trial", "sample", "eigenvalue"])
 
 
 def unfinished(ds, done):

@@ -3,10 +3,11 @@
 import matplotlib as mpl
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 import lssvm_sweep as ls
 from plot.reading import clashes, printed
-from plot.stores import CLASSIFIER_NAME, KERNEL_NAME, TITLE, unfinished
+from plot.stores import CLASSIFIER_NAME, KERNEL_NAME, TITLE, lssvm, unfinished
 
 PLOTS = [getattr(ls.plot, name) for name in ls.plot.__all__]
 
@@ -29,6 +30,7 @@ def settings():
         (ls.plot.error, {"c1": 0.5}),
         (ls.plot.convergence, {"c1": 0.5}),
         (ls.plot.surface, {}),
+        (ls.plot.spectrum, {"n": 64, "c1": 0.5}),
     ],
 )
 def test_users_text_stays_text_and_nothing_global_changes(small, draw, where):
@@ -48,6 +50,26 @@ def test_no_label_overlaps_on_a_store_with_many_axes(mixed, draw):
     assert clashes(draw(mixed)) == []
 
 
+@pytest.mark.parametrize("draw", PLOTS)
+def test_a_figure_is_whole_in_one_column_of_a_journal(mixed, draw):
+    figure = draw(lssvm(mixed).isel(kernel=[0, 2]), figsize=(3.4, 3.4))
+    assert figure.get_size_inches().tolist() == [3.4, 3.4]
+    assert clashes(figure) == []
+    assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 7
+
+
+def test_matplotlibs_own_setting_gives_the_size_too(digits):
+    with mpl.rc_context({"figure.figsize": (3.4, 3)}):
+        assert ls.plot.error(digits).get_size_inches().tolist() == [3.4, 3]
+        assert ls.plot.error(digits, figsize=(5, 4)).get_size_inches().tolist() == [5, 4]
+
+
+@pytest.mark.parametrize("size", [3.4, (0, 2), (3, 4, 5), ("3", "4"), (3, 1e6)])
+def test_a_size_that_is_none_is_refused(digits, size):
+    with pytest.raises(ls.InputError, match="figsize"):
+        ls.plot.error(digits, figsize=size)
+
+
 @pytest.mark.parametrize("draw", [ls.plot.histogram, ls.plot.threshold, ls.plot.error])
 def test_draws_on_the_callers_axes_alone(small, draw):
     figure = Figure()
@@ -59,7 +81,7 @@ def test_draws_on_the_callers_axes_alone(small, draw):
     assert r"$\gamma$ = 1" in right.get_title()
 
 
-@pytest.mark.parametrize("draw", [draw for draw in PLOTS if draw is not ls.plot.surface])
+@pytest.mark.parametrize("draw", [x for x in PLOTS if x not in (ls.plot.surface, ls.plot.spectrum)])
 def test_a_panel_without_results_says_so(small, draw):
     figure = draw(unfinished(small.sel(c1=0.5), done=False))
     assert all(ax.texts[0].get_text().startswith("no finished trial") for ax in figure.axes)

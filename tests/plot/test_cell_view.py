@@ -34,7 +34,12 @@ def test_histogram_lies_under_both_theories_with_the_thresholds(mixed):
         for a, line in zip((1, 2), lines(ax, style), strict=True):
             mean, var = (cell[f"{prefix}_{x}"].sel(cls=a).item() for x in ("h_mean", "var"))
             g, density = line.get_data()
-            assert_allclose(density, stats.norm.pdf(g, 0.5 + mean, var**0.5), rtol=1e-6)
+            skewness = cell["refined_skewness"].sel(cls=a).item() if prefix == "refined" else 0
+            z = (g - 0.5 - mean) / var**0.5
+            found = [np.trapezoid(z**k * density, g) for k in range(4)]
+            assert_allclose(found, [1, 0, 1, skewness], atol=2e-3)
+            if prefix == "theory":
+                assert_allclose(density, stats.norm.pdf(g, 0.5 + mean, var**0.5), rtol=1e-6)
     assert lines(ax, ":")[0].get_xdata()[0] == 0.5
     optimal = ls.error_rate(cell, "optimal", theory="refined").threshold
     assert_allclose(lines(ax, "-.")[0].get_xdata()[0], optimal)

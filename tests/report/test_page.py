@@ -5,11 +5,14 @@ import tomllib
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import lssvm_sweep as ls
 from lssvm_sweep.analysis.theories import CAVEAT
+from lssvm_sweep.report.figures import without_repeats
+from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.report.text_tables import MAX_ROWS
-from plot.stores import CLASSIFIER_NAME, KERNEL_NAME, MIXED, TITLE, classifiers, unfinished
+from plot.stores import CLASSIFIER_NAME, KERNEL_NAME, MIXED, TITLE, classifiers, lssvm, unfinished
 from report.pages import Page
 
 
@@ -55,11 +58,32 @@ def test_tables_hold_the_errors_and_the_three_statistics(page, part):
     assert statistics[:4] == ["64", "8", "16", f"{at.covariance_distance:.4g}"]
 
 
-def test_picks_the_plots_that_suit_the_axes(page, digits):
-    assert [text.split()[1] for text in page.captions] == ["error", "decision"]
+def test_picks_the_plots_that_suit_the_axes(mixed, digits, monkeypatch):
+    def drawn(ds):
+        calls = []
+        with monkeypatch.context() as patch:
+            for name in ls.plot.__all__:
+                patch.setattr(
+                    ls.plot, name, lambda *_, name=name, **__: calls.append(name) or Figure()
+                )
+            Page(ds)
+        return set(calls)
+
+    assert drawn(digits) == {"error", "histogram"}
+    assert drawn(mixed.sel(gamma=[1])) == {"error", "surface", "spectrum", "histogram", "threshold"}
+
+
+def test_a_gamma_whose_errors_repeat_anothers_gets_no_panels(mixed):
+    ds = lssvm(mixed).isel(kernel=[0, 1])
+    assert without_repeats(Findings.of(ds, "asymptotic"))["gamma"].size == 2
+    repeating = ds.isel(gamma=[0, 0, 1]).assign_coords(gamma=[0.1, 1, 1e4])
+    kept = without_repeats(Findings.of(repeating, "asymptotic"))
+    assert (kept["gamma"].values.tolist(), kept.sizes["kernel"]) == ([1, 1e4], 2)
+
+
+def test_says_which_cells_cannot_test_the_theorem(page, digits):
     assert "These sizes cannot test the theorem" in page.sections["verdict"]
     real = Page(digits)
-    assert [text.split()[1] for text in real.captions] == ["error", "decision"]
     assert "The data are real" in real.sections["regime"]
     assert "is not tested" in real.sections["verdict"]
 

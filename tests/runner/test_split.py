@@ -76,7 +76,7 @@ def test_a_trial_that_fits_no_worker_is_split_unasked(tmp_path, client):
         workers = set(small.nthreads())
         assert any("splitting" in text for text in notices_of(study, tmp_path / "s.zarr", small))
         assert set(small.nthreads()) == workers
-        with pytest.raises(ls.InputError, match=r"split over 2 workers, .* in all"):
+        with pytest.raises(ls.InputError, match=r"in all when split over 2 workers"):
             run(tiny(grid__n=20_000, **ONE_CELL), tmp_path / "larger.zarr", small)
     assert_agree(load(tmp_path / "s.zarr"), load(tmp_path / "whole.zarr"))
 

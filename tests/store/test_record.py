@@ -174,7 +174,7 @@ def test_plan_counts_what_is_recorded(tmp_path):
 
 def own_study(folder, body, **changes):
     (folder / "mine.py").write_text(f"def size(fit, n):\n    return {body}\n")
-    return ls.Study.load(save(folder / "s.toml", **{"record": "mine.py:size"} | changes))
+    return ls.Study.load(save(folder / "s.toml", **{"record": f"{folder}/mine.py:size"} | changes))
 
 
 def test_a_statistic_that_gives_nan_is_not_asked_again(plain, tmp_path, client):

@@ -38,22 +38,28 @@ def best(
 
     Parameters
     ----------
-    ds : a store, or a selection of one.
-    over : the axes to search: "kernel", "gamma", "classifier" or any axis of the points. The
+    ds
+        A store's Dataset, or any selection of it that keeps both classes.
+    over
+        The axes to search: "kernel", "gamma", "classifier" or any axis of the points. The
         default is the kernel and gamma or, in a store without the LS-SVM, the classifier.
-    weights : "prior" or "balanced", as in `error_rate`.
+    weights
+        "prior" or "balanced", as in `error_rate`.
 
     Returns
     -------
-    A Dataset. Along the axes that are left it has the least error as `simulated`, with `se` and
-    `trials`, and its setting as `best_kernel`, `best_gamma` and so on. Along all the axes it has
-    `excess`, the paired error less the best's, with `excess_se`, and `tied`, which is true for
-    the best too.
+    xarray.Dataset
+        Along the axes that are left it has the least error as `simulated`, with `se` and `trials`,
+        and its setting as `best_kernel`, `best_gamma` and so on. Along all the axes it has
+        `excess`, the paired error less the best's, with `excess_se`, and `tied`, which is true for
+        the best too. If a parameter has one of these names, the result's gets a `_` in front.
 
     Examples
     --------
-    >>> found = ls.best(ds.sel(n=256), over="kernel")  # doctest: +SKIP
-    >>> found.best_kernel, found.tied  # doctest: +SKIP
+    >>> import lssvm_sweep as ls
+    >>> found = ls.best(ls.run("kernel-table", quiet=True), over="kernel")
+    >>> found["best_kernel"].item()
+    'matched(sigma2=1,flip=none)'
     """
     ds, rule = prepared(ds), Rule.checked("offset", weights, "asymptotic")
     if over is None:
@@ -82,12 +88,16 @@ def best(
         labels = labels.astype(object) if dim in ("kernel", "classifier") else labels
         added[f"best_{dim}"] = labels.where(found["trials"] > 0)
     added |= {name: found[name] for name in ("excess", "excess_se", "tied")}
-    if clashes := added.keys() & ds.coords:
-        raise InputError(f"a parameter is called {min(clashes)}, as a result of best is; rename it")
+    added = {result_name(name, ds): values for name, values in added.items()}
     every = labelled({"simulated": found["excess"]}, ds)
     order = every["simulated"].dims
     added = {name: x.transpose(*order, missing_dims="ignore") for name, x in added.items()}
     return labelled(found, ds, weights=weights).assign(added).assign_coords(every.coords)
+
+
+def result_name(name: str, ds: xr.Dataset) -> str:
+    """Return the name that a result of `best` has beside the parameters of `ds`."""
+    return f"_{name}" if name in ds.coords else name
 
 
 def _search(inputs: Variables, dims: Sequence[str]) -> Variables:

@@ -16,11 +16,20 @@ from lssvm_sweep.analysis.controls import (
 )
 from lssvm_sweep.analysis.selections import labelled, prepared, variable
 from lssvm_sweep.analysis.streaming import Variables, along_quantity, by_points, over_trials
-from lssvm_sweep.analysis.theories import CAVEAT, QUANTITIES, Theory, prediction
+from lssvm_sweep.analysis.theories import (
+    CAVEAT,
+    QUANTITIES,
+    Theory,
+    TheoryLike,
+    prediction,
+    with_theory,
+)
 from lssvm_sweep.trials.block import DONE
 
 
-def compare(ds: xr.Dataset, theory: Theory = "asymptotic", *, controls: bool = False) -> xr.Dataset:
+def compare(
+    ds: xr.Dataset, theory: TheoryLike = "asymptotic", *, controls: bool = False
+) -> xr.Dataset:
     """Set the mean of h, its variance and the error at g = c2 - c1 beside their predictions.
 
     Parameters
@@ -28,7 +37,8 @@ def compare(ds: xr.Dataset, theory: Theory = "asymptotic", *, controls: bool = F
     ds
         A store's Dataset, or any selection of it.
     theory
-        "asymptotic" for the theorem, or "refined".
+        "asymptotic" for the theorem, "refined", or your own: a Dataset with any of `h_mean`, `var`
+        and `error`, which is matched to the cells by label and broadcast over them.
     controls
         Whether to sharpen the estimates with control variates, in the cells that have them.
 
@@ -44,17 +54,21 @@ def compare(ds: xr.Dataset, theory: Theory = "asymptotic", *, controls: bool = F
 
     Examples
     --------
-    >>> ds = ls.run("convergence")  # doctest: +SKIP
-    >>> ls.compare(ds, controls=True)["gap"].sel(n=256, quantity="var")  # doctest: +SKIP
+    >>> import lssvm_sweep as ls
+    >>> ds = ls.run("kernel-table", quiet=True).sel(kernel="gaussian(sigma2=1)")
+    >>> gap = ls.compare(ds, "refined", controls=True)["gap"]
+    >>> bool(abs(gap.sel(quantity="var")).max() < 0.01)
+    True
     """
     check_controls(controls)
-    ds = prepared(ds)
+    ds, theory = with_theory(prepared(ds), theory)
     inputs = {name: variable(ds, name) for name in ("h_mean", "h_var", "error", "status", "n_test")}
-    predicted, unit = _theory_and_unit(ds, theory)
     if controls:
         inputs |= control_inputs(ds)
     estimator = partial(with_controls, of_both_classes=False) if controls else over_trials
-    result = {**by_points(inputs, partial(_simulated, estimator)), "theory": predicted}
+    result = dict(by_points(inputs, partial(_simulated, estimator)))
+    predicted, unit = _theory_and_unit(ds, theory, result["simulated"])
+    result["theory"] = predicted
     result["gap"] = (result["simulated"] - predicted) / unit
     result["gap_se"] = result["se"] / unit
     ds = ds.assign_coords(quantity=list(QUANTITIES))
@@ -66,18 +80,30 @@ def compare(ds: xr.Dataset, theory: Theory = "asymptotic", *, controls: bool = F
 def forecast_gaps(ds: xr.Dataset, theory: Theory) -> xr.DataArray:
     """The gaps of `compare`, were the simulation to match the refined theory exactly."""
     ds = prepared(ds).assign_coords(quantity=list(QUANTITIES))
-    predicted, unit = _theory_and_unit(ds, theory)
-    refined = _theory_and_unit(ds, "refined")[0] if "refined_var" in ds else np.nan
+    refined = _stacked(ds, "refined") if "refined_var" in ds else np.nan * _stacked(ds, theory)
+    predicted, unit = _theory_and_unit(ds, theory, refined)
     return labelled({"gap": (refined - predicted) / unit}, ds)["gap"]
 
 
-def _theory_and_unit(ds: xr.Dataset, theory: Theory) -> tuple[xr.Variable, xr.Variable]:
-    """Raw gaps shrink like 1/n even for a wrong theory, so each is measured in its own unit."""
+def _stacked(ds: xr.Dataset, theory: Theory) -> xr.Variable:
     predicted = prediction(ds, theory)
-    var = predicted["var"].where(predicted["var"] > 0)
+    return xr.Variable.concat([predicted[name] for name in QUANTITIES], "quantity")
+
+
+def _theory_and_unit(
+    ds: xr.Dataset, theory: Theory, observed: xr.Variable
+) -> tuple[xr.Variable, xr.Variable]:
+    """Raw gaps shrink like 1/n even for a wrong theory, so each is measured in its own unit.
+
+    That comes from the predicted variance, or the `observed` one if a user's theory has none.
+    """
+    predicted = _stacked(ds, theory)
+    var = predicted.isel(quantity=QUANTITIES.index("var"))
+    if theory == "own":
+        var = var.where(var.notnull(), observed.isel(quantity=QUANTITIES.index("var")))
+    var = var.where(var > 0)
     units = (var**0.5, var, xr.ones_like(var).where(var.notnull()))
-    values = [predicted[name] for name in QUANTITIES]
-    return xr.Variable.concat(values, "quantity"), xr.Variable.concat(units, "quantity")
+    return predicted, xr.Variable.concat(units, "quantity")
 
 
 def _simulated(estimator: Estimator, inputs: Variables) -> Variables:

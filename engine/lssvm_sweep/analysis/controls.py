@@ -129,7 +129,8 @@ def savings_notice(by_class: xr.Dataset, total: xr.Dataset) -> str:
         "the total error": total,
     }
     gains = (
-        f"{times(np.median(result['kernel_control_gain'].values[controlled]))} the trials for {name}"
+        f"{times(np.median(result['kernel_control_gain'].values[controlled]))} the trials "
+        f"for {name}"
         for name, result in results.items()
         if (controlled := result["kernel_controlled"].values).any()
     )

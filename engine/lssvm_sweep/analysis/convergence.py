@@ -8,8 +8,9 @@ from scipy.stats import false_discovery_control
 
 from lssvm_sweep.analysis.comparison import compare, forecast_gaps
 from lssvm_sweep.analysis.fits import MIN_SIZES, either, fit_limit, fit_precise_limit, fit_rate
+from lssvm_sweep.analysis.scaling import departures
 from lssvm_sweep.analysis.selections import labelled, prepared, variable
-from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.analysis.theories import TheoryLike, with_theory
 from lssvm_sweep.analysis.twins import originals
 from lssvm_sweep.arrays import Array, Floats, Ints
 from lssvm_sweep.errors import InputError
@@ -23,7 +24,7 @@ _SENSITIVITY = 2
 
 
 def convergence(
-    ds: xr.Dataset, theory: Theory = "asymptotic", *, controls: bool = False
+    ds: xr.Dataset, theory: TheoryLike = "asymptotic", *, controls: bool = False
 ) -> xr.Dataset:
     """Find the limit and the rate of each of `compare`'s gaps along n.
 
@@ -32,7 +33,8 @@ def convergence(
     ds
         A store's Dataset, or a selection of it, with at least three sizes at a fixed `ratio`.
     theory
-        "asymptotic" for the theorem, or "refined".
+        "asymptotic" for the theorem, "refined", or your own, as in `compare`. With the theorem,
+        a warning says if the study lets gamma, p/n or a kernel change with n.
     controls
         Whether to sharpen the gaps with control variates, in the cells that have them. Their fits
         then choose their own degree, and take their bias from the data.
@@ -55,13 +57,18 @@ def convergence(
 
     Examples
     --------
-    >>> limits = ls.convergence(ls.run("convergence"), controls=True)  # doctest: +SKIP
-    >>> bool(limits["consistent"].all())  # doctest: +SKIP
+    >>> import lssvm_sweep as ls
+    >>> study = ls.Study.load("convergence", {"grid.n": [32, 64, 128, 256], "trials": 100})
+    >>> limits = ls.convergence(ls.run(study, "small.zarr", quiet=True), controls=True)
+    >>> bool(abs(limits["limit"]).max() < 0.05)
     True
     """
-    ds = prepared(ds)
+    ds, theory = with_theory(prepared(ds), theory)
     variable(ds, "status")
     check_sizes(ds)
+    for reason, cells in departures(ds) if theory == "asymptotic" else ():
+        if cells.any():
+            warnings.warn(f"{reason} So its gaps need not vanish here.", stacklevel=2)
     fits = convergence_of(compare(ds, theory, controls=controls), ds)
     if notice := rounding_notice(fits, ds):
         warnings.warn(notice, stacklevel=2)

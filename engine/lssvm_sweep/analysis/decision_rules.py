@@ -10,7 +10,7 @@ import xarray as xr
 from lssvm_sweep.analysis.scores import kept_trials, share_above
 from lssvm_sweep.analysis.selections import check_choice, load, variable
 from lssvm_sweep.analysis.streaming import Variables
-from lssvm_sweep.analysis.theories import Theory, check_theory, law_of, prediction
+from lssvm_sweep.analysis.theories import Theory, law_of, prediction
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.theory.law import Law
@@ -43,7 +43,6 @@ class Rule:
     @classmethod
     def checked(cls, threshold: Threshold, weights: Weights, theory: Theory) -> Self:
         check_choice("weights", weights, get_args(Weights))
-        check_theory(theory)
         if isinstance(threshold, str):
             check_choice("threshold", threshold, ("offset", "optimal"))
             return cls(threshold, weights, theory)  # type: ignore[arg-type]

@@ -35,7 +35,7 @@ from lssvm_sweep.analysis.selections import (
     variable,
 )
 from lssvm_sweep.analysis.streaming import Variables, by_points, over_trials
-from lssvm_sweep.analysis.theories import CAVEAT, Theory
+from lssvm_sweep.analysis.theories import CAVEAT, Theory, TheoryLike, with_theory
 from lssvm_sweep.analysis.twins import twin_pairs
 from lssvm_sweep.errors import InputError, located
 from lssvm_sweep.trials.block import DONE
@@ -47,7 +47,7 @@ def error_rate(
     weights: Weights = "prior",
     *,
     of: Literal["lssvm", "classifier"] | None = None,
-    theory: Theory = "asymptotic",
+    theory: TheoryLike = "asymptotic",
     controls: bool = False,
 ) -> xr.Dataset:
     """Estimate the total error rate, beside its prediction.
@@ -63,9 +63,10 @@ def error_rate(
     weights
         The classes' weights: "prior" (c1, c2) or "balanced".
     of
-        "lssvm", the default in a store that has it, or "classifier", for which `theory` is NaN.
+        "lssvm", the default in a store that has it, or "classifier". Of the classifiers, only
+        the SVM has a theory.
     theory
-        "asymptotic" for the theorem, or "refined".
+        "asymptotic" for the theorem, "refined", or your own, as in `compare`.
     controls
         Whether to sharpen the LS-SVM's rates with control variates, as in `compare`.
 
@@ -78,11 +79,15 @@ def error_rate(
 
     Examples
     --------
-    >>> ds = ls.run("convergence")  # doctest: +SKIP
-    >>> ls.error_rate(ds.sel(n=512), "optimal", controls=True).to_dataframe()  # doctest: +SKIP
+    >>> import lssvm_sweep as ls
+    >>> ds = ls.run("kernel-table", quiet=True)
+    >>> error = ls.error_rate(ds.sel(kernel="gaussian(sigma2=1)"))
+    >>> round(error["simulated"].item(), 3), round(error["theory"].item(), 3)
+    (0.087, 0.086)
     """
     check_controls(controls)
-    ds, rule = prepared(ds), Rule.checked(threshold, weights, theory)
+    ds, theory = with_theory(prepared(ds), theory)
+    rule = Rule.checked(threshold, weights, theory)
     if of is None:
         of = "classifier" if has_only_classifiers(ds) else "lssvm"
     check_choice("of", of, ("lssvm", "classifier"))
@@ -103,16 +108,33 @@ def difference(
     threshold: Threshold = "offset",
     weights: Weights = "prior",
     *,
-    theory: Theory = "asymptotic",
+    theory: TheoryLike = "asymptotic",
 ) -> xr.Dataset:
-    """The total error of `a` less that of `b`, taken inside each trial that both have finished.
+    """Estimate the total error of `a` less that of `b`, inside each trial that both have finished.
 
-    `a` and `b` hold labels, such as {"gamma": 1}, {"sigma2": 4} or {"classifier": "svm(C=1)"}.
-    The other arguments are those of `error_rate`; `threshold` applies to the LS-SVM alone.
+    Parameters
+    ----------
+    ds
+        A store's Dataset, or any selection of it that keeps both classes.
+    a, b
+        Labels, such as {"gamma": 1}, {"sigma2": 4} or {"classifier": "svm(C=1)"}.
+    threshold, weights, theory
+        As in `error_rate`. The threshold applies to the LS-SVM alone.
 
-    Returns `simulated`, `se`, `theory` and `trials`, over the dimensions that either side leaves.
+    Returns
+    -------
+    xarray.Dataset
+        `simulated`, `se`, `theory` and `trials`, over the dimensions that either side leaves.
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> ds = ls.run("kernel-table", quiet=True)
+    >>> round(ls.difference(ds, {"flip": "f2"}, {"flip": "none"})["simulated"].item(), 2)
+    0.25
     """
-    ds, rule = prepared(ds), Rule.checked(threshold, weights, theory)
+    ds, theory = with_theory(prepared(ds), theory)
+    rule = Rule.checked(threshold, weights, theory)
     decisions = {}
     for sign, name, labels in ((+1, "a", a), (-1, "b", b)):
         with located(name):

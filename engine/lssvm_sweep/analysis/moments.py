@@ -11,11 +11,26 @@ from lssvm_sweep.trials.block import DONE
 
 
 def moments(ds: xr.Dataset) -> xr.Dataset:
-    """The skewness and excess kurtosis of h over a class's test points, from the kept scores.
+    """Estimate the skewness and excess kurtosis of h over a class's test points.
 
-    Returns `simulated`, `se`, `theory` and `trials`, each (point..., kernel, gamma, cls, quantity),
-    with `quantity` = ["skewness", "excess_kurtosis"]. Both theories take h to be Gaussian, so
-    `theory` is 0.
+    Parameters
+    ----------
+    ds
+        A store's Dataset, or any selection of it. The trials that kept their scores are used.
+
+    Returns
+    -------
+    xarray.Dataset
+        `simulated`, `se`, `theory` and `trials`, each (point..., kernel, gamma, cls, quantity),
+        with `quantity` = ["skewness", "excess_kurtosis"]. `theory` is the theorem's, which is 0.
+        The refined theory's skewness is the store's `refined_skewness`.
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> shape = ls.moments(ls.run("kernel-table", quiet=True).sel(kernel="gaussian(sigma2=1)"))
+    >>> bool(abs(shape["simulated"].sel(quantity="skewness")).max() < 0.3)
+    True
     """
     ds = prepared(ds)
     kept = kept_trials(ds)

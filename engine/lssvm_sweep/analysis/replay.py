@@ -1,6 +1,7 @@
 """One trial of a store, drawn and solved again."""
 
 import warnings
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,30 @@ from lssvm_sweep.trials.execute import replay_trial
 def replay(
     ds: xr.Dataset, *, trial: int, study: StudyLike | None = None, **labels: Any
 ) -> xr.Dataset:
-    """The samples of one trial, and h at its test points in each of `ds`'s cells.
+    """Draw and solve one trial of a store again.
 
-    `labels` picks the point; an axis with one value may be left out. `study` is needed only if
-    the model reads files or the study has code of its own, and must be the store's.
+    Parameters
+    ----------
+    ds
+        A store's Dataset, or a selection of it, whose kernels and gammas are solved.
+    trial
+        The trial's number, from 0.
+    study
+        The store's study. It is needed only if the model reads files or has code of its own.
+    **labels
+        The point, such as `n=256`. An axis with one value may be left out.
 
-    Returns `x_train` (row, feature), `y_train` (row; -1 or +1), `x_test` (cls, sample, feature)
-    and, if the store has kernels, `h` (kernel, gamma, cls, sample).
+    Returns
+    -------
+    xarray.Dataset
+        `x_train` (row, feature), `y_train` (row; -1 or +1), `x_test` (cls, sample, feature) and,
+        if the store has kernels, `h` (kernel, gamma, cls, sample).
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> ls.replay(ls.run("kernel-table", quiet=True), trial=7)["x_train"].shape
+    (256, 512)
     """
     if not isinstance(ds, xr.Dataset) or not ds.attrs.get("runs"):
         raise InputError(
@@ -66,7 +84,7 @@ def replay(
         train, test, h = replay_trial(model, block)
         variables["h"] = xr.DataArray(
             h,
-            {"kernel": names, "gamma": list(gammas)},
+            {"kernel": np.array(names, object), "gamma": list(gammas), **_kernel_options(ds)},
             ("kernel", "gamma", "cls", "sample"),
             attrs={"long_name": "h = g - (c2 - c1)"},
         )
@@ -86,6 +104,11 @@ def replay(
         },
         {**point.labels, "trial": trial, "offset": point.offset, "cls": [1, 2]},
     )
+
+
+def _kernel_options(ds: xr.Dataset) -> dict[Hashable, xr.Variable]:
+    along = (name for name in ds.coords if name != "kernel" and ds[name].dims == ("kernel",))
+    return {name: ds[name].variable.compute() for name in along}
 
 
 def _own_study(ds: xr.Dataset) -> Study:

@@ -147,7 +147,7 @@ def labelled(result: Mapping[str, xr.Variable], ds: xr.Dataset, **attrs: Any) ->
         values = result[name].transpose(*order, missing_dims="ignore")
         bare[name] = (values.dims, values.values, {"long_name": _LONG_NAMES[name]})
     coords = {
-        name: coord
+        name: coord.astype(object) if coord.dtype.kind == "T" else coord  # See `open_dataset`.
         for name, coord in ds.coords.variables.items()
         if set(coord.dims) <= set(bare.dims) and name not in _WITHIN_A_CELL
     }

@@ -26,6 +26,15 @@ def by_points(inputs: Variables, statistic: Callable[[Variables], Variables]) ->
 
     Points that fit in memory reach it loaded, so that two passes over them read the store once.
     """
+    # Axes with one value are set aside: NumPy allows 64 dimensions, and a statistic adds its own.
+    if single := [
+        d for d, size in _sizes(inputs).items() if size == 1 and d not in _WITHIN_A_POINT
+    ]:
+        first = dict.fromkeys(single, 0)
+        fewer = {name: x.isel(first, missing_dims="ignore") for name, x in inputs.items()}
+        return {
+            name: x.set_dims((*single, *x.dims)) for name, x in by_points(fewer, statistic).items()
+        }
     if _size(inputs) <= PART_SIZE:
         return statistic(load(inputs))
     for dim, length in _sizes(inputs).items():

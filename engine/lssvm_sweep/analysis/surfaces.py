@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from lssvm_sweep.analysis.theories import CAVEAT, Theory, check_theory
+from lssvm_sweep.analysis.selections import check_choice
+from lssvm_sweep.analysis.theories import CAVEAT, STORED_THEORIES, Theory
 from lssvm_sweep.arrays import Array
 from lssvm_sweep.data.traces import Traces
 from lssvm_sweep.store.layout import Layout
@@ -55,7 +56,7 @@ def surfaces(study: StudyLike, theory: Theory = "asymptotic") -> xr.Dataset:
     >>> round(predicted["classifier_theory_error"].mean().item(), 2)
     0.18
     """
-    check_theory(theory)
+    check_choice("theory", theory, STORED_THEORIES)
     study = as_study(study)
     traces = predictions.traces_of(study)
     values = _lssvm(study, theory, traces) if study.kernels else {}

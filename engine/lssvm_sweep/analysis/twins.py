@@ -22,6 +22,8 @@ def originals(trials: xr.DataArray, ds: xr.Dataset) -> Ints:
     That is the first of those with the most `trials`. The sizes come from `ds`. If `trials` has
     no dimension n, as for a fit along n, cells are twins only if they are so at every n.
     """
+    if not trials.size:
+        return np.zeros(0, int)
     codes = {dim: xr.Variable(dim, np.arange(size)) for dim, size in trials.sizes.items()}
     for dim, name in _SIZES.items():
         if dim in trials.dims and name in ds.coords:

@@ -21,7 +21,7 @@ _MOST_FAILURES = 20
 _CLUSTER_SIZES = (2, 8, 32)
 
 
-def print_plan(study: Study, location: Location, split: bool) -> None:
+def print_plan(study: Study, location: Location, split: bool = False) -> None:
     with reading(location):
         found = plan(study, location, split)
     bound = "at most " if study.settings.target_se else ""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
@@ -22,6 +22,7 @@ from lssvm_sweep.learners.lssvm.machine import Machines
 from lssvm_sweep.learners.lssvm.packed import require_order
 from lssvm_sweep.learners.training import TrainingSet
 from lssvm_sweep.specs import Frozen, Positive
+from lssvm_sweep.validation import validate
 
 Options = TypeVar("Options", bound=BaseModel)
 
@@ -37,12 +38,7 @@ class BinaryEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc
     def _checked(self, model: type[Options], **changes: Any) -> Options:
         """The estimator's parameters as `model`, whose defaults stand in for None."""
         given = {key: value for key, value in self.get_params().items() if value is not None}
-        try:
-            return model.model_validate(given | changes)
-        except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"][::2]))  # every other step names a family
-            raise InputError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
+        return validate(TypeAdapter(model), given | changes)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to samples (n, p) with labels (n,) of exactly two classes."""
@@ -127,7 +123,8 @@ class LSSVM(BinaryEstimator):
 
     Examples
     --------
-    >>> model = LSSVM("rbf").set_params(kernel__sigma2=0.5)
+    >>> import lssvm_sweep as ls
+    >>> model = ls.LSSVM("rbf").set_params(kernel__sigma2=0.5)
     >>> model.fit([[0], [1], [4], [5]], ["a", "a", "b", "b"]).predict([[0.5], [4.5]]).tolist()
     ['a', 'b']
     """
@@ -203,6 +200,13 @@ class SVDM(BinaryEstimator):
     mean_ : (p,), zero unless `centre`.
     objective_, reconstruction_ : the minimum found, and its first term.
     n_iter_ : the most steps tried from one start.
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> model = ls.SVDM(rank=1, lam=100).fit([[0, 0], [1, 1], [4, 0], [5, 1]], ["a", "a", "b", "b"])
+    >>> model.predict([[0, 1], [5, 0]]).tolist()
+    ['a', 'b']
     """
 
     def __init__(

@@ -4,8 +4,8 @@ Each function returns a matplotlib Figure, made without pyplot. The axes of the 
 does not draw become panels: `row`, `col` and `col_wrap` place them, as in xarray's plots. Those
 for which there is no room are held at a typical value, which the title names.
 
-A figure takes the size that its panels need, unless `figsize` or matplotlib's `figure.figsize` gives
-one. It then holds only what fits, down to one column of a journal.
+A figure takes the size that its panels need, unless `figsize` or matplotlib's `figure.figsize`
+gives one. It then holds only what fits, down to one column of a journal.
 """
 
 from lssvm_sweep.plot.convergence_plot import convergence

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from lssvm_sweep.analysis.scores import kept_trials
 from lssvm_sweep.analysis.selections import load
-from lssvm_sweep.analysis.theories import Theory, law_of
+from lssvm_sweep.analysis.theories import Theory, law_of, theories_of
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.plot import styles
 from lssvm_sweep.plot.canvas import Canvas
@@ -54,9 +54,9 @@ class CellView:
             where = {"cls": a} if "cls" in cell.dims else {}
             of_class = values.sel(where).values
             h[a] = of_class[np.isfinite(of_class)]
-            for theory in THEORY_NAMES:
+            for theory in theories_of(cell):
                 law = Law(*(moment.values for moment in law_of(cell.sel(where), theory)))
-                if law.var > 0:
+                if law.var > 0 and np.isfinite(law.mean):
                     laws[theory, a] = law
         if not all(map(len, h.values())):
             return None

@@ -15,13 +15,13 @@ from lssvm_sweep.analysis.convergence import (
 )
 from lssvm_sweep.analysis.estimates import interval
 from lssvm_sweep.analysis.selections import check_choice
-from lssvm_sweep.analysis.theories import QUANTITIES, Theory, check_theory
+from lssvm_sweep.analysis.theories import QUANTITIES, Theory, TheoryLike, with_theory
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot import styles
 from lssvm_sweep.plot.canvas import Canvas, leave_blank
 from lssvm_sweep.plot.cells import Where, is_empty, levels, lssvm_only, opened, select, unfolded
-from lssvm_sweep.plot.facets import Request, arrange
+from lssvm_sweep.plot.facets import Request, Size, arrange
 from lssvm_sweep.plot.notation import GAP_LABELS, THEORY_NAMES
 from lssvm_sweep.plot.scales import in_per_cent, place
 
@@ -36,13 +36,14 @@ def convergence(
     ds: xr.Dataset,
     quantity: str | None = None,
     *,
-    theory: Theory = "asymptotic",
+    theory: TheoryLike = "asymptotic",
     controls: bool = False,
     loglog: bool = False,
     row: str | None = None,
     col: str | None = None,
     col_wrap: int | None = None,
     ax: Axes | None = None,
+    figsize: Size | None = None,
 ) -> Figure:
     """Draw the gaps to `theory` along n, the fit of each, and its limit with a 95% interval.
 
@@ -52,14 +53,18 @@ def convergence(
         A store's Dataset, or a selection of it, with at least three sizes.
     quantity
         "h_mean", "var" or "error". By default all three stand side by side, which one `ax` cannot
-        hold.
+        hold; a figure under 6 inches wide has the first.
     theory, controls
-        As in `ls.convergence`. The other theory's gaps are grey.
+        As in `ls.convergence`. The gaps to another theory are grey.
     loglog
         By default the axis is linear in 1/sqrt(n), so it ends at the limit, where a true theory's
         gap is 0. With `loglog` it shows each gap's size against n, where a rate is a slope.
-    row, col, col_wrap, ax
-        Where the panels go.
+    row, col, col_wrap
+        The axes that become rows and columns of panels, and the most panels in a row.
+    ax
+        Your own Axes, to draw one panel on.
+    figsize
+        The width and the height in inches, such as (3.4, 2.8) for one column of a journal.
 
     Returns
     -------
@@ -67,20 +72,25 @@ def convergence(
 
     Examples
     --------
-    >>> ds = ls.run("convergence")  # doctest: +SKIP
-    >>> ls.plot.convergence(ds, "var", controls=True, loglog=True)  # doctest: +SKIP
+    >>> import lssvm_sweep as ls
+    >>> study = ls.Study.load("convergence", {"grid.n": [32, 64, 128, 256], "trials": 100})
+    >>> ds = ls.run(study, "small.zarr", quiet=True)
+    >>> ls.plot.convergence(ds, "var", controls=True, loglog=True).savefig("convergence.pdf")
     """
-    check_theory(theory)
     if quantity is not None:
         check_choice("quantity", quantity, QUANTITIES)
     elif ax is not None:
         raise InputError(f"ax: it holds one panel, so give a quantity: {', '.join(QUANTITIES)}")
     quantities = QUANTITIES if quantity is None else (quantity,)
-    request, ds = Request(row, col, col_wrap, ax), lssvm_only(opened(ds))
+    request = Request(row, col, col_wrap, ax, figsize)
+    ds, theory = with_theory(lssvm_only(opened(ds)), theory)
+    if quantity is None and request.is_narrow:
+        quantities = quantities[:1]
     check_sizes(ds)
     ds = unfolded(ds, {"the x axis": "n", **request.roles})
     facets = arrange(ds, ["n"], request, room=(4, 3 // len(quantities)))
-    gaps = {name: compare(facets.ds, name, controls=controls) for name in THEORY_NAMES}
+    beside: Theory = "refined" if theory == "asymptotic" else "asymptotic"
+    gaps = {name: compare(facets.ds, name, controls=controls) for name in sorted([theory, beside])}
     fits = convergence_of(gaps[theory], facets.ds)
 
     canvas = Canvas(facets, (3.5,) * len(quantities), (3.0,))

@@ -7,13 +7,20 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lssvm_sweep.analysis.decision_rules import Threshold, Weights
-from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.analysis.theories import TheoryLike, with_theory
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot.canvas import Canvas, leave_blank
 from lssvm_sweep.plot.cells import having, levels, numeric_axes, opened, present, unfolded
 from lssvm_sweep.plot.error_panels import draw_by_name, draw_curves, row_labels
-from lssvm_sweep.plot.facets import Facets, Request, arrange, varying
-from lssvm_sweep.plot.notation import LEARNERS, Level, error_label, printed_width, threshold_text
+from lssvm_sweep.plot.facets import Facets, Request, Size, arrange, varying
+from lssvm_sweep.plot.notation import (
+    LEARNERS,
+    LSSVM_PREFIX,
+    Level,
+    error_label,
+    printed_width,
+    threshold_text,
+)
 from lssvm_sweep.plot.series import Series, error_tables, split
 from lssvm_sweep.plot.styles import MAX_SERIES
 
@@ -31,21 +38,48 @@ def error(
     hue: str | None = None,
     threshold: Threshold = "offset",
     weights: Weights = "prior",
-    theory: Theory = "asymptotic",
+    theory: TheoryLike = "asymptotic",
     controls: bool = False,
     row: str | None = None,
     col: str | None = None,
     col_wrap: int | None = None,
     ax: Axes | None = None,
+    figsize: Size | None = None,
 ) -> Figure:
-    """The total error along `x`, with 95% intervals, both theories, and the gap to `theory`.
+    """Draw the total error along `x`, with 95% intervals, the theories, and the gap to `theory`.
 
-    `x` is an axis or an option such as "sigma2" or "classifier_lam"; by default, the one with most
-    values. "kernel" or "classifier" lists them all by name. Each kernel and classifier is a series,
-    and so is each value of `hue`; one that `x` does not concern is a level line. `threshold`,
-    `weights` and `controls` are those of `error_rate`. On `ax` there is no panel of gaps.
+    Each kernel and classifier is a series. One that `x` does not concern is a level line.
+
+    Parameters
+    ----------
+    ds
+        A store's Dataset, or any selection of it that keeps both classes.
+    x
+        An axis, or an option such as "sigma2" or "classifier_lam"; by default, the one with most
+        values. "kernel" or "classifier" lists them all by name.
+    hue
+        An axis or option that gets one series for each value.
+    threshold, weights, theory, controls
+        As in `ls.error_rate`.
+    row, col, col_wrap
+        The axes that become rows and columns of panels, and the most panels in a row.
+    ax
+        Your own Axes, to draw one panel on.
+    figsize
+        The width and the height in inches, such as (3.4, 2.8) for one column of a journal.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> figure = ls.plot.error(ls.run("kernel-table", quiet=True), "kernel", figsize=(3.4, 2.8))
+    >>> figure.savefig("error.pdf")
     """
-    request, ds = Request(row, col, col_wrap, ax), opened(ds)
+    request = Request(row, col, col_wrap, ax, figsize)
+    ds, theory = with_theory(opened(ds), theory)
     x = _default_x(ds, (hue, row, col)) if x is None else x
     ds = unfolded(ds, {"x": x, "hue": hue, **request.roles})
     along = [name for name in LEARNERS if name in ds.coords] if x in LEARNERS else [x]
@@ -53,7 +87,7 @@ def error(
         for learner in LEARNERS:
             ds = having(ds, learner, [x])  # There is no room for level lines.
     if len(along) == 2:
-        ds = ds.assign_coords(kernel="LS-SVM, " + ds["kernel"].astype(object))
+        ds = ds.assign_coords(kernel=LSSVM_PREFIX + ds["kernel"].astype(object))
     by, by_name = _series_axes(ds, along, hue, request), isinstance(levels(ds, along[0])[0], str)
     facets = arrange(ds, [*along, *by], request, room=(3, 1) if by_name else (4, 3))
     x_levels = [level for name in along for level in levels(facets.ds, name)]
@@ -73,7 +107,7 @@ def error(
         )
     has_gaps = any(s.x and theory in s.predicted for panel in panels for s in panel)
     if by_name:
-        canvas = _sheet_of_rows(facets, x_levels, len(labels), has_gaps)
+        canvas = _canvas_for_names(facets, x_levels, len(labels), has_gaps)
     else:
         canvas = Canvas(facets, heights=(2.5, 1.0) if has_gaps else (2.8,))
 
@@ -124,9 +158,9 @@ def _series_axes(
     return [*by, hue] if hue else by
 
 
-def _sheet_of_rows(facets: Facets, rows: Sequence[Level], series: int, has_gaps: bool) -> Canvas:
+def _canvas_for_names(facets: Facets, rows: Sequence[Level], series: int, has_gaps: bool) -> Canvas:
     """As wide as the names are long, and as tall as they are many."""
-    labels = row_labels(rows)
+    labels = row_labels(rows, facets)
     names = 0.075 * max(map(printed_width, labels))
     pitch = max(0.09 * series, 0.16 * max(label.count("\n") + 1 for label in labels)) + 0.06
     widths = (3.0, 1.5) if has_gaps else (3.6,)

@@ -25,6 +25,7 @@ Size = tuple[float, float]
 _SIDES = (1, 100)
 """The least and the most that `figsize` may be, in inches."""
 _LEAST_PANEL = (2.3, 2.1)
+_LEAST_WIDE = 6
 _PROBES = 8
 """The levels tried, and the points read for each, in search of a finished trial."""
 
@@ -42,7 +43,8 @@ class Request:
     def __post_init__(self) -> None:
         if self.figsize is not None:
             sides = np.ravel(np.array(self.figsize, object))
-            if [isinstance(x, Real) and _SIDES[0] <= x <= _SIDES[1] for x in sides] != [True] * 2:
+            are_fit = [isinstance(x, Real) and _SIDES[0] <= float(x) <= _SIDES[1] for x in sides]
+            if are_fit != [True, True]:
                 raise InputError(
                     f"figsize: expected (width, height), each from {_SIDES[0]} to {_SIDES[1]} "
                     f"inches, not {self.figsize!r:.60}"
@@ -65,6 +67,11 @@ class Request:
         width, height = mpl.rcParams["figure.figsize"] if self.figsize is None else self.figsize
         is_default = [width, height] == list(mpl.rcParamsDefault["figure.figsize"])
         return None if self.ax or (self.figsize is None and is_default) else (width, height)
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the figure has no room for several maps or quantities side by side."""
+        return self.size is not None and self.size[0] < _LEAST_WIDE
 
     @property
     def roles(self) -> dict[str, str | None]:
@@ -132,7 +139,7 @@ def arrange(
     for name in free:
         if name not in placed:
             ds = having(ds, name, [*drawn, row, col]) if name in LEARNERS else ds
-            ds = select(ds, {name: typical(ds, name)})
+            ds = select(ds, {name: _typical(ds, name)})
     counts = {name: len(levels(ds, name)) for name in placed}
 
     # The last axis varies fastest, and so runs along a row.
@@ -157,16 +164,17 @@ def arrange(
     return Facets(ds, fixed, panels, columns, request.ax, size)
 
 
-def typical(ds: xr.Dataset, name: str) -> Level:
+def _typical(ds: xr.Dataset, name: str) -> Level:
     """The level that a reader would look at first, among those with a finished trial."""
-    candidates = _by_interest(ds, name)
+    candidates = by_interest(ds, name)
     return next(
         (level for level in candidates[:_PROBES] if _has_begun(select(ds, {name: level}))),
         candidates[0],
     )
 
 
-def _by_interest(ds: xr.Dataset, name: str) -> list[Level]:
+def by_interest(ds: xr.Dataset, name: str) -> list[Level]:
+    """Return an axis's levels, in the order in which a reader would look at them."""
     values = np.array(levels(ds, name))
     if name in ("n", "p"):
         distance = -values

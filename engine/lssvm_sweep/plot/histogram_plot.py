@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from lssvm_sweep.analysis.decision_rules import Rule, Weights
 from lssvm_sweep.analysis.error_rates import optimal_h
 from lssvm_sweep.analysis.scores import kept_trials
-from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.analysis.theories import TheoryLike, with_theory
 from lssvm_sweep.plot import styles
 from lssvm_sweep.plot.canvas import Canvas, leave_blank
 from lssvm_sweep.plot.cell_view import CellView
 from lssvm_sweep.plot.cells import lssvm_only, opened, select, unfolded
-from lssvm_sweep.plot.facets import Request, arrange
+from lssvm_sweep.plot.facets import Request, Size, arrange
 from lssvm_sweep.plot.notation import THEORY_NAMES
 
 _HEADROOM = 1.6
@@ -27,19 +27,42 @@ def histogram(
     ds: xr.Dataset,
     *,
     weights: Weights = "prior",
-    theory: Theory = "asymptotic",
+    theory: TheoryLike = "asymptotic",
     row: str | None = None,
     col: str | None = None,
     col_wrap: int | None = None,
     ax: Axes | None = None,
+    figsize: Size | None = None,
 ) -> Figure:
-    """The kept values of g, class by class, under both theories' densities.
+    """Draw the kept values of g, class by class, under the theories' densities.
 
-    Vertical lines mark g = c2 - c1, g = 0 if it is in sight, and the threshold that `theory`
-    finds best for the class `weights`.
+    Vertical lines mark g = c2 - c1, g = 0 if it is in sight, and the best threshold of `theory`.
+
+    Parameters
+    ----------
+    ds
+        A store's Dataset, or any selection of it.
+    weights, theory
+        As in `ls.error_rate`. They choose the best threshold.
+    row, col, col_wrap
+        The axes that become rows and columns of panels, and the most panels in a row.
+    ax
+        Your own Axes, to draw one panel on.
+    figsize
+        The width and the height in inches, such as (3.4, 2.8) for one column of a journal.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> ls.plot.histogram(ls.run("kernel-table", quiet=True), col_wrap=2).savefig("histogram.pdf")
     """
+    request = Request(row, col, col_wrap, ax, figsize)
+    ds, theory = with_theory(lssvm_only(opened(ds)), theory)
     Rule.checked("optimal", weights, theory)
-    request, ds = Request(row, col, col_wrap, ax), lssvm_only(opened(ds))
     kept_trials(ds)
     canvas = Canvas(facets := arrange(unfolded(ds, request.roles), (), request))
     for where, (panel,) in zip(facets.panels, canvas.blocks, strict=True):

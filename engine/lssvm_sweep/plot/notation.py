@@ -14,7 +14,11 @@ from lssvm_sweep.analysis.theories import Theory
 Level = float | str
 """One value of an axis."""
 
-THEORY_NAMES: dict[Theory, str] = {"asymptotic": "theorem", "refined": "refined theory"}
+THEORY_NAMES: dict[Theory, str] = {
+    "asymptotic": "theorem",
+    "refined": "refined theory",
+    "own": "own theory",
+}
 LEARNERS = ("kernel", "classifier")
 LSSVM_PREFIX = "LS-SVM, "
 """It sets a kernel's label apart among those of classifiers."""

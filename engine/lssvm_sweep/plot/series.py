@@ -10,7 +10,7 @@ from lssvm_sweep.analysis.controls import check_controls
 from lssvm_sweep.analysis.decision_rules import Rule, Threshold, Weights, lssvm_decision
 from lssvm_sweep.analysis.error_rates import error_rate
 from lssvm_sweep.analysis.estimates import interval
-from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.analysis.theories import Theory, theories_of
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot.cells import (
@@ -22,7 +22,7 @@ from lssvm_sweep.plot.cells import (
     present,
     select,
 )
-from lssvm_sweep.plot.notation import LEARNERS, THEORY_NAMES, Level, typeset
+from lssvm_sweep.plot.notation import LEARNERS, LSSVM_PREFIX, THEORY_NAMES, Level, typeset
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ def error_tables(
         result = error_rate(lssvm_only(ds), threshold, weights, theory=theory, controls=controls)
         # Both theories predict the error at one threshold, even if only one finds it best.
         cut = rule.cut(ds)
-        for name in THEORY_NAMES:
+        for name in theories_of(ds):
             decision = lssvm_decision(ds, Rule.checked("offset", weights, name), cut)
             result[f"theory_{name}"] = decision.predicted
         tables["kernel"] = result
@@ -79,7 +79,7 @@ def split(
                 continue
             label = typeset(at)
             if learner == "kernel" and len(tables) > 1 and x not in LEARNERS:
-                label = f"LS-SVM, {label}" if label else "LS-SVM"
+                label = LSSVM_PREFIX + label if label else "LS-SVM"
             yield _series(part, label or "simulation", learner if x in LEARNERS else x)
 
 

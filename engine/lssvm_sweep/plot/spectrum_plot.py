@@ -13,7 +13,7 @@ from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot import styles
 from lssvm_sweep.plot.canvas import Canvas, leave_blank
 from lssvm_sweep.plot.cells import lssvm_only, opened, select, unfolded
-from lssvm_sweep.plot.facets import Request, arrange
+from lssvm_sweep.plot.facets import Request, Size, arrange
 
 _EXTREMES = 3
 """So many eigenvalues at either end, or 2% if that is more, are not taken for the bulk."""
@@ -30,6 +30,7 @@ def spectrum(
     col: str | None = None,
     col_wrap: int | None = None,
     ax: Axes | None = None,
+    figsize: Size | None = None,
 ) -> Figure:
     """Draw the density of the kernel matrix's eigenvalues, pooled over the trials that kept them.
 
@@ -43,7 +44,9 @@ def spectrum(
     row, col, col_wrap
         The axes that become rows and columns of panels, and the most panels in a row.
     ax
-        Axes to draw one panel on.
+        Your own Axes, to draw one panel on.
+    figsize
+        The width and the height in inches, such as (3.4, 2.8) for one column of a journal.
 
     Returns
     -------
@@ -58,7 +61,7 @@ def spectrum(
     >>> len(ls.plot.spectrum(ds, col="ratio").axes)
     2
     """
-    request, ds = Request(row, col, col_wrap, ax), lssvm_only(opened(ds))
+    request, ds = Request(row, col, col_wrap, ax, figsize), lssvm_only(opened(ds))
     if "eigenvalues" not in ds.data_vars:
         raise InputError('this needs eigenvalues; run the study with record = ["eigenvalues"]')
     if not ds.sizes.get("eigenvalue"):

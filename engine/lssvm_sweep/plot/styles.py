@@ -17,10 +17,12 @@ MAX_SERIES = len(_MARKERS)
 LINES: dict[Theory, Style] = {
     "asymptotic": {"linestyle": (0, (4, 2)), "linewidth": 1.1},
     "refined": {"linestyle": "-", "linewidth": 1.1},
+    "own": {"linestyle": (0, (1, 1)), "linewidth": 1.8},
 }
 TICKS: dict[Theory, Style] = {
     "asymptotic": {"marker": "x", "markersize": 7, "markeredgewidth": 0.9, "zorder": 4},
     "refined": {"marker": "+", "markersize": 10, "markeredgewidth": 0.9, "zorder": 4},
+    "own": {"marker": "1", "markersize": 11, "markeredgewidth": 0.9, "zorder": 4},
 }
 """For a prediction that has no neighbour to be joined to."""
 ZERO: Style = {"color": "0.55", "linewidth": 0.7, "zorder": 0}

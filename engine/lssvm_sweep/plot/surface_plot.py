@@ -12,12 +12,12 @@ from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.decision_rules import Rule, Threshold, Weights
 from lssvm_sweep.analysis.estimates import interval
 from lssvm_sweep.analysis.selections import check_choice
-from lssvm_sweep.analysis.theories import QUANTITIES, Theory
+from lssvm_sweep.analysis.theories import QUANTITIES, TheoryLike, theories_of, with_theory
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot import cells, styles
 from lssvm_sweep.plot.canvas import SMALL, Canvas
-from lssvm_sweep.plot.facets import Request, arrange
+from lssvm_sweep.plot.facets import Request, Size, arrange
 from lssvm_sweep.plot.notation import (
     GAP_LABELS,
     THEORY_NAMES,
@@ -43,23 +43,49 @@ def surface(
     *,
     threshold: Threshold = "offset",
     weights: Weights = "prior",
-    theory: Theory = "asymptotic",
+    theory: TheoryLike = "asymptotic",
     controls: bool = False,
     row: str | None = None,
     col: str | None = None,
     col_wrap: int | None = None,
+    figsize: Size | None = None,
 ) -> Figure:
-    """The simulation, both theories and the gap to `theory`, as maps over `x` and `y`.
+    """Draw the simulation, the theories and the gap to `theory`, as maps over `x` and `y`.
 
-    These are axes or kernel options; by default, the two with most values. `quantity` is the total
-    "error", with `error_rate`'s `threshold` and `weights`, or a class's "h_mean" or "var". A gap
-    beyond its 95% interval carries its sign. Hatched cells have no value. `controls` is that
-    of `compare`.
+    A gap beyond its 95% interval carries its sign. Hatched cells have no value. A figure under 6
+    inches wide has the simulation above the gap, and no map of a theory.
+
+    Parameters
+    ----------
+    ds
+        A store's Dataset, or any selection of it.
+    x, y
+        Axes or kernel options; by default, the two with most values.
+    quantity
+        The total "error", or a class's "h_mean" or "var".
+    threshold, weights, theory, controls
+        As in `ls.error_rate`.
+    row, col, col_wrap
+        The axes that become rows and columns of panels, and the most panels in a row.
+    figsize
+        The width and the height in inches, such as (3.4, 2.8) for one column of a journal.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> grid = {"n": 32, "ratio": [1, 2, 4], "c1": [0.25, 0.5], "kernel": {"family": "linear"}}
+    >>> ds = ls.run({"trials": 20, "grid": grid, "class2": {"mean": [3]}}, "map.zarr", quiet=True)
+    >>> ls.plot.surface(ds, "ratio", "c1").savefig("surface.pdf")
     """
     check_choice("quantity", quantity, QUANTITIES)
+    request = Request(row, col, col_wrap, None, figsize)
+    ds, theory = with_theory(cells.lssvm_only(cells.opened(ds)), theory)
     if Rule.checked(threshold, weights, theory).threshold != "offset" and quantity != "error":
         raise InputError(f"threshold: it does not apply to {quantity}; leave it out")
-    request, ds = Request(row, col, col_wrap), cells.lssvm_only(cells.opened(ds))
     x, y = _two_axes(ds, x, y, (row, col))
     extra = () if quantity == "error" else ("cls",)
     ds = cells.unfolded(ds, {"x": x, "y": y, **request.roles}, *extra)
@@ -72,7 +98,7 @@ def surface(
     else:
         both = {
             name: compare(facets.ds, name, controls=controls).sel(quantity=quantity)
-            for name in THEORY_NAMES
+            for name in theories_of(ds)
         }
         table = both[theory].assign({f"theory_{name}": both[name]["theory"] for name in both})
         label = _VALUE_LABELS[quantity]
@@ -80,28 +106,38 @@ def surface(
     table["_interval"] = interval(table, "gap_se").where(table["gap_se"] > 0)
 
     titles = {"simulated": "simulation"}
-    for key, title in THEORY_NAMES.items():
-        if table[f"theory_{key}"].notnull().any():
-            titles[f"theory_{key}"] = title
+    for key in theories_of(ds):
+        if table[f"theory_{key}"].notnull().any() and not request.is_narrow:
+            titles[f"theory_{key}"] = THEORY_NAMES[key]
     norm = _norm(np.array([table[name].values for name in titles]), quantity)
     titles["gap"] = f"gap to the {THEORY_NAMES[theory]}"
     widest = float(np.nanmax(np.abs(table["gap"].values), initial=0))
     gap_norm = CenteredNorm(halfrange=widest or 1)
 
     grid = {name: cells.levels(facets.ds, name) for name in (y, x)}
-    canvas = Canvas(facets, (2.1,) * len(titles), (2.6,), margin=2.2)
+    if request.is_narrow:
+        canvas = Canvas(facets, (3.5,), (2.0, 2.0))
+    else:
+        canvas = Canvas(facets, (2.1,) * len(titles), (2.6,), margin=2.2)
     for where, block in zip(facets.panels, canvas.blocks, strict=True):
         part = cells.select(table, where)
         for (name, title), ax in zip(titles.items(), block, strict=True):
             colours = {"cmap": "RdBu_r", "norm": gap_norm} if name == "gap" else {"norm": norm}
             _draw_map(ax, _pivot(part, name, grid), grid, {"cmap": "viridis"} | colours)
             ax.text(0.5, 1.03, title, transform=ax.transAxes, ha="center", fontsize=SMALL)
-            ax.tick_params(labelleft=ax is block[0])
-        block[0].set_ylabel(axis_label(y))
+            if request.is_narrow or ax is block[0]:
+                ax.set_ylabel(axis_label(y, short=request.is_narrow))
+            else:
+                ax.tick_params(labelleft=False)
+        if request.is_narrow:
+            block[0].set_xlabel("")
+            block[0].tick_params(labelbottom=False)
         _mark_signs(canvas, block[-1], _pivot(part, "gap", grid), _pivot(part, "_interval", grid))
         _add_colour_bar(block[-2], label, quantity)
-        _add_colour_bar(block[-1], GAP_LABELS[quantity], quantity)
-        block[0].set_title(canvas.heading(where), loc="left", pad=20, fontsize=SMALL + 0.5)
+        is_short = request.is_narrow and quantity == "error"
+        _add_colour_bar(block[-1], "gap (points)" if is_short else GAP_LABELS[quantity], quantity)
+        if heading := canvas.heading(where):
+            block[0].set_title(heading, loc="left", pad=20, fontsize=SMALL + 0.5)
     return canvas.finish(predicts_error=quantity == "error")
 
 

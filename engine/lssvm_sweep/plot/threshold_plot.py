@@ -11,12 +11,12 @@ from lssvm_sweep.analysis.decision_rules import Rule, Threshold, Weights
 from lssvm_sweep.analysis.error_rates import error_curve, error_rate, optimal_h
 from lssvm_sweep.analysis.estimates import interval
 from lssvm_sweep.analysis.scores import kept_trials
-from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.analysis.theories import Theory, TheoryLike, theories_of, with_theory
 from lssvm_sweep.plot import styles
 from lssvm_sweep.plot.canvas import Canvas, leave_blank
 from lssvm_sweep.plot.cell_view import CellView
 from lssvm_sweep.plot.cells import lssvm_only, opened, select, unfolded
-from lssvm_sweep.plot.facets import Request, arrange
+from lssvm_sweep.plot.facets import Request, Size, arrange
 from lssvm_sweep.plot.notation import THEORY_NAMES, error_label
 from lssvm_sweep.plot.scales import in_per_cent
 
@@ -29,20 +29,44 @@ def threshold(
     ds: xr.Dataset,
     *,
     weights: Weights = "prior",
-    theory: Theory = "asymptotic",
+    theory: TheoryLike = "asymptotic",
     controls: bool = False,
     row: str | None = None,
     col: str | None = None,
     col_wrap: int | None = None,
     ax: Axes | None = None,
+    figsize: Size | None = None,
 ) -> Figure:
-    """The total error against the threshold, from the kept scores and from both theories.
+    """Draw the total error against the threshold, from the kept scores and from the theories.
 
     Each panel quotes the simulated error at 0, at c2 - c1, and at the best threshold of `theory`.
-    `controls` is that of `error_rate`.
+
+    Parameters
+    ----------
+    ds
+        A store's Dataset, or any selection of it that keeps both classes.
+    weights, theory, controls
+        As in `ls.error_rate`.
+    row, col, col_wrap
+        The axes that become rows and columns of panels, and the most panels in a row.
+    ax
+        Your own Axes, to draw one panel on.
+    figsize
+        The width and the height in inches, such as (3.4, 2.8) for one column of a journal.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> ds = ls.run("kernel-table", quiet=True).sel(kernel="gaussian(sigma2=1)")
+    >>> ls.plot.threshold(ds, theory="refined").savefig("threshold.pdf")
     """
+    request = Request(row, col, col_wrap, ax, figsize)
+    ds, theory = with_theory(lssvm_only(opened(ds)), theory)
     Rule.checked("optimal", weights, theory)
-    request, ds = Request(row, col, col_wrap, ax), lssvm_only(opened(ds))
     kept_trials(ds)
     canvas = Canvas(facets := arrange(unfolded(ds, request.roles), (), request), widths=(3.9,))
     for where, (panel,) in zip(facets.panels, canvas.blocks, strict=True):
@@ -59,7 +83,9 @@ def threshold(
 
 def _draw(canvas: Canvas, ax: Axes, cell: CellView, weights: Weights, controls: bool) -> None:
     h = xr.DataArray(np.linspace(cell.ruler.low, cell.ruler.high, _STEPS), dims="threshold")
-    curves = {theory: error_curve(cell.ds, h, weights, theory, controls) for theory in THEORY_NAMES}
+    curves = {
+        name: error_curve(cell.ds, h, weights, name, controls) for name in theories_of(cell.ds)
+    }
     marked = curves["asymptotic"].isel(threshold=slice(2, None, _STEPS_PER_MARK))
     at = cell.ruler(marked["h"].values)
     ax.errorbar(at, marked["simulated"], interval(marked), **styles.points(0))

@@ -14,10 +14,12 @@ from matplotlib.figure import Figure
 from lssvm_sweep import plot
 from lssvm_sweep.analysis.recorded import ERROR_NAMES, recorded_names
 from lssvm_sweep.analysis.selections import point_axes, thinned
-from lssvm_sweep.arrays import Ints
+from lssvm_sweep.analysis.theories import STORED_THEORIES
+from lssvm_sweep.arrays import Floats, Ints
 from lssvm_sweep.plot.cells import levels, lssvm_only, numeric_axes, unfolded
 from lssvm_sweep.plot.error_plot import MAX_ROWS
-from lssvm_sweep.plot.notation import LEARNERS, THEORY_NAMES, symbol
+from lssvm_sweep.plot.facets import by_interest
+from lssvm_sweep.plot.notation import LEARNERS, THEORY_NAMES, Level, symbol
 from lssvm_sweep.plot.recorded_plot import recorded_errors
 from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.trials.block import NOT_RUN
@@ -26,6 +28,9 @@ _DPI = 160
 _CSS_PIXELS_PER_INCH = 105
 _MOST_CURVES = 3
 _MOST_RIVALS = 8
+_SHARING_DRAWS = ("gamma", "kernel")
+_VISIBLE = 0.03
+"""The share of the errors' range by which two panels must differ somewhere for both to be drawn."""
 
 Choice = tuple[str, Callable[[], Figure]]
 """A caption, and the call that draws its figure."""
@@ -52,13 +57,39 @@ def figures(found: Findings) -> list[Image]:
 
 
 def _choices(found: Findings) -> Iterator[Choice]:
-    ds = found.ds.assign_attrs(title="")
     if found.limits is not None:
-        yield from _convergence(ds, found)
-    yield from _error_rates(ds, found)
+        yield from _convergence(found.ds.assign_attrs(title=""), found)
+    ds = without_repeats(found).assign_attrs(title="")
+    left_out = [
+        symbol(dim) for dim in _SHARING_DRAWS if ds.sizes.get(dim) != found.ds.sizes.get(dim)
+    ]
+    remark = f" Values of {' and '.join(left_out)} whose errors repeat these are left out."
+    choices = [*_error_rates(ds, found)]
     if "status" in ds and found.errors["kernel"]["trials"].any():
-        yield from _recorded(lssvm_only(ds))
-        yield from _of_the_lssvm(lssvm_only(ds), found)
+        choices += [*_recorded(lssvm_only(ds)), *_of_the_lssvm(lssvm_only(ds), found)]
+    for caption, draw in choices:
+        yield caption + remark * bool(left_out), draw
+
+
+def without_repeats(found: Findings) -> xr.Dataset:
+    """Return the store without the gammas and kernels whose panels would look like another's.
+
+    The longest axis stays whole. If no axis is long, the figures compare these very settings.
+    """
+    ds, errors = found.ds, found.errors.get("kernel")
+    long = [name for name in numeric_axes(ds) if len(levels(ds, name)) > 2]
+    if errors is None or not long:
+        return ds
+    rates = errors[["simulated", *(f"theory_{name}" for name in STORED_THEORIES)]].to_dataarray()
+    visible = _VISIBLE * float(rates.max() - rates.min())
+    for dim in (dim for dim in _SHARING_DRAWS if dim in ds.dims and ds[long[0]].dims != (dim,)):
+        kept: dict[Level, Floats] = {}
+        for level in by_interest(ds, dim):
+            own = rates.sel({dim: level}).fillna(-1).values
+            if all(np.abs(own - other).max() > visible for other in kept.values()):
+                kept[level] = own
+        ds = ds.isel({dim: np.isin(ds[dim].values, list(kept))})
+    return ds
 
 
 def _convergence(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:

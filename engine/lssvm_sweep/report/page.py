@@ -5,7 +5,7 @@ from importlib.resources import files
 import jinja2
 import xarray as xr
 
-from lssvm_sweep.analysis.theories import CAVEAT, Theory, check_theory
+from lssvm_sweep.analysis.theories import CAVEAT, Theory
 from lssvm_sweep.plot.cells import opened
 from lssvm_sweep.report import failures, figures, provenance, regime, result_tables, verdict
 from lssvm_sweep.report.findings import Findings
@@ -13,7 +13,6 @@ from lssvm_sweep.report.findings import Findings
 
 def render(ds: xr.Dataset, theory: Theory = "asymptotic", controls: bool = True) -> str:
     """The whole page. The verdict and the gaps are about `theory`; both theories are shown."""
-    check_theory(theory)
     ds = opened(ds)
     found = Findings.of(ds, theory, controls)
     failed = failures.failed_cells(ds)

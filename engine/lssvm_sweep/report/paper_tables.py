@@ -53,7 +53,7 @@ class _Markup:
     def value(self, value: Any, of: str) -> str:
         """A label or a number that has no standard error."""
         if isinstance(value, str):
-            is_learner = of.removeprefix("best_") in LEARNERS
+            is_learner = of.lstrip("_").removeprefix("best_") in LEARNERS
             return learner_text(value, self.symbol, self.text) if is_learner else self.text(value)
         if isinstance(value, bool):
             return "yes" if value else "no"
@@ -102,18 +102,23 @@ def table(result: xr.Dataset, format: Literal["latex", "markdown"] = "latex") ->
 
     Parameters
     ----------
-    result : what `error_rate`, `difference`, `best`, `compare` or another statistic returns, or a
+    result
+        What `error_rate`, `difference`, `best`, `compare` or another statistic returns, or a
         selection of its cells or variables. Its first variable's dimensions make the rows.
-    format : "latex", for a `tabular` that needs no package, or "markdown".
+    format
+        "latex", for a `tabular` that needs no package, or "markdown".
 
     Returns
     -------
-    The text of the table.
+    str
+        The text of the table.
 
     Examples
     --------
+    >>> import xarray as xr
+    >>> import lssvm_sweep as ls
     >>> result = xr.Dataset({"simulated": ("n", [1.2345]), "se": ("n", [0.04])}, {"n": [64]})
-    >>> print(table(result, "markdown"))
+    >>> print(ls.table(result, "markdown"))
     | n | simulated |
     | ---: | ---: |
     | 64 | 1.23 ± 0.04 |

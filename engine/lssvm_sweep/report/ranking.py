@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from lssvm_sweep import units
+from lssvm_sweep.analysis.best_settings import result_name
 from lssvm_sweep.analysis.error_rates import difference
 from lssvm_sweep.analysis.estimates import half_width
 from lssvm_sweep.analysis.number_format import TYPESET
@@ -75,8 +76,9 @@ def best_setting(found: Findings) -> Iterator[str]:
     dims = [dim for dim in ("kernel", "gamma") if dim in best.dims]
     names = np.array(setting_names(best))
     measured = (is_original(best["trials"], found.ds) & (best["trials"] > 0)).values.ravel()
-    tied = best["tied"].values.reshape(-1, len(names))[measured]
-    places = [best.indexes[d].get_indexer(best[f"best_{d}"].values.ravel()[measured]) for d in dims]
+    tied = best[result_name("tied", best)].values.reshape(-1, len(names))[measured]
+    winning = {dim: best[result_name(f"best_{dim}", best)] for dim in dims}
+    places = [best.indexes[d].get_indexer(x.values.ravel()[measured]) for d, x in winning.items()]
     winners = np.ravel_multi_index(places, [best.sizes[dim] for dim in dims])
     winner, wins = Counter(winners.tolist()).most_common(1)[0]
     if len(tied) == 1:

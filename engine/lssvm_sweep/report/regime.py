@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from lssvm_sweep.analysis.estimates import interval
+from lssvm_sweep.analysis.scaling import departures, gamma_used
 from lssvm_sweep.plot.notation import symbol
 from lssvm_sweep.report.text_tables import extent
 
@@ -76,8 +77,9 @@ def _conditions(found: "Findings") -> Iterator[tuple[str, xr.DataArray | bool]]:
     yield (
         f"The regularisation is weak: {_GAMMA}/n is above {_GAMMA_PER_SAMPLE}, "
         f"and the theorem holds {_GAMMA} fixed as n grows.",
-        ds["gamma"] / n > _GAMMA_PER_SAMPLE,
+        gamma_used(ds) / n > _GAMMA_PER_SAMPLE,
     )
+    yield from departures(ds)
     yield (
         "The theorem's variance is 0, so it predicts nothing.",
         (ds["theory_var"] == 0).any("cls"),

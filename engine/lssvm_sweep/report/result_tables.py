@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 import xarray as xr
 
+from lssvm_sweep.analysis.best_settings import result_name
 from lssvm_sweep.analysis.controls import times
 from lssvm_sweep.analysis.convergence import limit_uncertainty
 from lssvm_sweep.analysis.number_format import TYPESET
@@ -56,11 +57,11 @@ def _best(found: Findings) -> TextTable | None:
     if (best := found.best) is None or best["trials"].size == 1:
         return None
     names, trials = setting_names(best), best["trials"]
-    tied = best["tied"].values.reshape(-1, len(names))
+    tied = best[result_name("tied", best)].values.reshape(-1, len(names))
 
     def winner(row: TableRow) -> str:
         dims = (dim for dim in ("kernel", "gamma") if dim in best.dims)
-        return clipped(described({dim: row[f"best_{dim}"] for dim in dims}))
+        return clipped(described({dim: row[result_name(f"best_{dim}", best)] for dim in dims}))
 
     def ties(row: TableRow) -> str:
         return listed([x for x in compress(names, tied[row["_point"]]) if x != winner(row)])
@@ -109,7 +110,7 @@ def _recorded(found: Findings) -> TextTable | None:
 def _classifiers(found: Findings) -> TextTable | None:
     if (errors := found.errors.get("classifier")) is None:
         return None
-    columns = {"simulated": _error}
+    columns: Columns = {"simulated": _error}
     note = _TOTAL
     if errors["theory"].notnull().any():
         columns["SVM's theory"] = lambda row: TYPESET.number(100 * row["theory"])

@@ -50,7 +50,7 @@ def _of_theory(found: Findings) -> Iterator[str]:
     elif found.untestable.any():
         yield "These sizes cannot test the theorem: too few of them are within its regime."
         yield from _of_untestable(found)
-    for theory in sorted(THEORY_NAMES, key=lambda theory: theory != found.theory):
+    for theory in sorted(found.gaps, key=lambda theory: theory != found.theory):
         sentences = _of_sizes(found, theory)
         leads = theory == found.theory and found.limits is None and len(found.errors) == 1
         yield from sentences if leads else [" ".join(sentences)]

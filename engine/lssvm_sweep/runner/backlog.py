@@ -21,9 +21,9 @@ from lssvm_sweep.runner.sizing import MOST_RESULT_BYTES, Estimates, JobLength, f
 from lssvm_sweep.store.writer import Writer
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.predictions import Cells, theories
-from lssvm_sweep.study.validation import formula
 from lssvm_sweep.trials.block import Block
 from lssvm_sweep.trials.statistics import result_bytes
+from lssvm_sweep.validation import formula
 
 _MOST_PREDICTED_CELLS = 2**16
 _BYTES_PER_PREDICTION = 100

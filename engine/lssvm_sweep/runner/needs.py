@@ -98,11 +98,12 @@ class Needs:
         require_fit(f"a task at {point}", need, largest, holder, why)
         for trial in self.to_split(largest):
             if strip_count(trial.model, trial.block, limits) is None:
-                whole = f"a worker of {units.size(limit_for(trial.whole))} or, "
+                whole = f"a worker of {units.size(limit_for(trial.whole))}, or "
+                in_all = units.size(trial.in_all(len(limits)))
                 raise InputError(
                     f"a trial at {trial.block.point} needs "
-                    f"{'' if must_split(trial.block, self.split) else whole}split over "
-                    f"{units.count(len(limits), 'worker')}, {units.size(trial.in_all(len(limits)))} "
-                    f"in all, and {holder} has {units.size(largest or 0)}; "
+                    f"{'' if must_split(trial.block, self.split) else whole}{in_all} of memory "
+                    f"in all when split over {units.count(len(limits), 'worker')}, "
+                    f"and {holder} has {units.size(largest or 0)}; "
                     "use a smaller n or n_test, or more or larger workers"
                 )

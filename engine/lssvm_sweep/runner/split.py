@@ -205,7 +205,8 @@ class _HeldStrips:
         self._losses[i] += 1
         if self._losses[i] > _MOST_LOSSES:
             raise LostStripError(f"a strip of it needs about {units.size(self._need)} of memory")
-        what = f"strip {i + 1} of {len(self.cut)} of trial {self._block.trials[0]} at {self._block.point}"
+        trial = f"trial {self._block.trials[0]} at {self._block.point}"
+        what = f"strip {i + 1} of {len(self.cut)} of {trial}"
         self._splitter.listen(f"{what} was lost with its worker, and will be built again")
         if (found := self._splitter.reserve(self._need, 1)) is None:
             self._splitter.listen(

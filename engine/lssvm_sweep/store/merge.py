@@ -73,16 +73,16 @@ def _opened(location: Location) -> Reader:
     with reading(location):
         part = Reader.whole(location, root)
     unknown = sorted(root.arrays.keys() - part.arrays.keys())
-    unknown += [theory.label for theory in THEORIES if _version(part, theory) > theory.version]
+    unknown += [
+        theory.label
+        for theory in THEORIES
+        if part.root.theory_version(theory.name) > theory.version
+    ]
     if unknown:
         raise InputError(
             f"{location} holds {unknown[0]}, which this release did not write and cannot merge"
         )
     return part
-
-
-def _version(part: Reader, theory: StoredTheory) -> int:
-    return part.root.attributes.get("theory_versions", {}).get(theory.name, 1)
 
 
 def _require_free(out: Location, sources: Sequence[Location]) -> None:
@@ -148,8 +148,10 @@ class _Merger:
     def _write_theory(self, theory: StoredTheory, notify: Callable[[str], None]) -> int:
         """Keep the latest version that any input has, and return its number."""
         holders = [part for part in self._parts if theory.variables.keys() & part.arrays.keys()]
-        version = max((_version(part, theory) for part in holders), default=theory.version)
-        current = [part for part in holders if _version(part, theory) == version]
+        version = max(
+            (part.root.theory_version(theory.name) for part in holders), default=theory.version
+        )
+        current = [part for part in holders if part.root.theory_version(theory.name) == version]
         for part in (part for part in holders if part not in current):
             notify(
                 f"{part.location} has an older version of {theory.label}, which is left out; "

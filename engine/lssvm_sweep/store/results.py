@@ -52,13 +52,15 @@ def place(
     is_repeat = (
         before.any() and before[np.ix_(*map(address.cells.get, table.dims))][is_solved].any()
     )
+    is_untouched = ~before.reshape(-1, before.shape[-1]).any(axis=0)
+    first_run = (trials.start + np.flatnonzero(is_untouched)).tolist()
     for array in (*results_of(table, arrays), status):
         # A variable may lack the last dimensions of a cell, as one of a kernel lacks gamma.
         dims = [dim for dim in table.dims if dim in array.dims]
         region, values = (*point, *cells[: len(dims)]), results.get(array.name)
         count = 0 if values is None else values.shape[len(dims)]
-        if count < len(address.trials) and not is_repeat:
-            for index in array.indices((*region, trials)):
+        if count < len(address.trials) and first_run:
+            for index in array.indices((*region, slice(first_run[0], first_run[-1] + 1))):
                 array.edit(index)
         if values is None:
             continue

@@ -52,6 +52,10 @@ class Root:
             raise InputError(f"there is no store at {location}")
         return root
 
+    def theory_version(self, name: str) -> int:
+        """Return the version of the theory whose values the store holds."""
+        return self.attributes.get("theory_versions", {}).get(name, 1)
+
     @property
     def is_settled(self) -> bool:
         """Whether no write can have been left half done, or be under way."""

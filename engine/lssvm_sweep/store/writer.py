@@ -44,7 +44,7 @@ class Writer:
             root = Root(runs.first_attributes(study), {})
         self.reader = Reader.whole(location, root)
         for theory in THEORIES:
-            if self._version_of(theory) > theory.version:
+            if self.reader.root.theory_version(theory.name) > theory.version:
                 raise InputError(f"{location} has a later version of {theory.label}; upgrade")
         self._started = self._flush_due = time.monotonic()
         self._room = 0  # The trials that the store is known to hold on this grid.
@@ -83,13 +83,14 @@ class Writer:
         self.reader.root = replace(root, attributes=root.attributes | changes)
         self.reader.root.write(self._location)
 
-    def _version_of(self, theory: StoredTheory) -> int:
-        return self.reader.root.attributes.get("theory_versions", {}).get(theory.name, 1)
-
     def erase_outdated(self) -> list[StoredTheory]:
         """Erase the values of theories that have since been corrected. Returns those theories."""
         arrays, outdated = self.reader.arrays, []
-        for theory in (theory for theory in THEORIES if self._version_of(theory) < theory.version):
+        for theory in (
+            theory
+            for theory in THEORIES
+            if self.reader.root.theory_version(theory.name) < theory.version
+        ):
             self._erase(theory)
             outdated += [theory] if theory.variables.keys() & arrays.keys() else []
         versions = {theory.name: theory.version for theory in THEORIES}

@@ -12,7 +12,7 @@ from pydantic import Field, TypeAdapter
 from lssvm_sweep.errors import InputError, located
 from lssvm_sweep.own_code import Code
 from lssvm_sweep.specs import Count, Finite, Frozen, Spec, digits, number, round_half_up, snap
-from lssvm_sweep.study.validation import validate
+from lssvm_sweep.validation import validate
 
 MAX_VALUES = 10_000
 """On one axis."""

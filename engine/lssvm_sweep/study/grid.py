@@ -21,7 +21,7 @@ from lssvm_sweep.learners.own_estimator import Estimator
 from lssvm_sweep.specs import Frozen, Spec, digits, finite_value, round_half_up
 from lssvm_sweep.study.axes import distinct, labelled, numeric_axis, spec_axis
 from lssvm_sweep.study.names import check_parameter_name
-from lssvm_sweep.study.validation import Formula
+from lssvm_sweep.validation import Formula
 
 MAX_POINTS = 100_000
 MAX_CELLS = 10_000_000

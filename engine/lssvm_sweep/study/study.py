@@ -24,7 +24,7 @@ from lssvm_sweep.study.names import TOP_LEVEL
 from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.real_data import DataSection, RealData
 from lssvm_sweep.study.record import OwnStatistic, Statistic, read_record
-from lssvm_sweep.study.validation import Formula, formula, validate
+from lssvm_sweep.validation import Formula, formula, validate
 
 MAX_TRIALS = 10_000_000
 MAX_TEST_POINTS = 1_000_000
@@ -60,7 +60,16 @@ _SETTINGS = TypeAdapter(Settings)
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """What to simulate. `load`, `from_dict`, `name` and `title` are public; the rest is not."""
+    """What to simulate: a model of the data, a grid of settings, and a number of trials.
+
+    Make one with `Study.load` or `Study.from_dict`. Only those, `name` and `title` are public.
+
+    Examples
+    --------
+    >>> import lssvm_sweep as ls
+    >>> ls.Study.load("convergence").title
+    'Convergence to the theorem as n and p grow'
+    """
 
     name: str
     written: Mapping[str, Any] = field(repr=False)
@@ -72,9 +81,24 @@ class Study:
 
     @classmethod
     def load(cls, study: str | Path, overrides: Mapping[str, Any] | None = None) -> Self:
-        """Read a TOML file, or a shipped study by its name.
+        """Read a study file, and check it in full.
 
-        `overrides` replaces the values of dotted keys, as `--set` does; None removes a key.
+        Parameters
+        ----------
+        study
+            The path of a TOML file, or a shipped study's name.
+        overrides
+            New values for dotted keys, as `--set` gives them. None removes a key.
+
+        Returns
+        -------
+        Study
+
+        Examples
+        --------
+        >>> import lssvm_sweep as ls
+        >>> ls.Study.load("kernel-table", {"trials": 20, "grid.n": [64, 128]}).name
+        'kernel-table'
         """
         path = document.find(study)
         keys = document.override(document.read(path), overrides or {})

@@ -46,7 +46,7 @@ def _reduce(results: dict[str, Array], part: Decisions, offset: float, kept: int
     for name, moment in zip(_CONTROLS, _moments(part.control), strict=False):
         results[name][part.kernel, part.trials] = moment
     mean, var, centred = _moments(h)
-    finite = np.isfinite(var).all(axis=-1)
+    finite = np.asarray(np.isfinite(var).all(axis=-1))
     done = finite & ((var + mean**2).max(axis=-1) >= np.finfo(float).tiny)
 
     error = _error(h, 0)

@@ -4,16 +4,18 @@ import hashlib
 import json
 import socket
 import threading
+import urllib.request
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from sklearn.datasets import _openml
 
 from lssvm_sweep.data.sources.datasets import fetch
 from lssvm_sweep.data.sources.options import TableOptions
 from lssvm_sweep.errors import InputError
 
+API = "/api/v1/json/data"
 COLUMNS = {"size": "numeric", "legs": "{2,4}", "colour": "{red,grey}", "kind": "{Cat,dog}"}
 ROWS = ["0.5,4,red,Cat", "1.5,2,grey,'dog'", "'2.5',4,grey,Cat"]
 DROP_COLOUR = TableOptions(drop=("colour",))
@@ -43,10 +45,10 @@ def pages(address, number, name, form, rows):
     }
     found = {"data": {"dataset": [{"did": number}]}}
     return {
-        f"/search/{name}/status/active/": json.dumps(found),
-        f"/info/{number}": json.dumps({"data_set_description": description}),
-        f"/features/{number}": json.dumps({"data_features": {"feature": features}}),
-        f"/qualities/{number}": json.dumps({"data_qualities": {"quality": []}}),
+        f"{API}/list/data_name/{name}/limit/2/status/active/": json.dumps(found),
+        f"{API}/{number}": json.dumps({"data_set_description": description}),
+        f"{API}/features/{number}": json.dumps({"data_features": {"feature": features}}),
+        f"{API}/qualities/{number}": json.dumps({"data_qualities": {"quality": []}}),
         f"/arff/{number}": arff,
     }
 
@@ -54,7 +56,7 @@ def pages(address, number, name, form, rows):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         page = self.server.pages.get(self.path)
-        self.send_response(200 if page else 404 if "info" in self.path else 412)
+        self.send_response(200 if page else 412 if "/list/" in self.path else 404)
         self.end_headers()
         self.wfile.write((page or "").encode())
 
@@ -62,23 +64,29 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+class ToLoopback(urllib.request.BaseHandler):
+    handler_order = 0
+
+    def __init__(self, port):
+        self.port = port
+
+    def https_request(self, request):
+        request.full_url = f"http://127.0.0.1:{self.port}{urlsplit(request.full_url).path}"
+        return request
+
+
 @pytest.fixture
 def point_at(monkeypatch, tmp_path):
-    """Sends scikit-learn to a port of this machine, with an empty cache."""
+    """Sends every HTTPS request to a port of this machine, with an empty cache."""
     monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    routes = {
-        "_SEARCH_NAME": "search",
-        "_DATA_INFO": "info",
-        "_DATA_FEATURES": "features",
-        "_DATA_QUALITIES": "qualities",
-    }
 
     def point_at(port):
-        for constant, route in routes.items():
-            monkeypatch.setattr(_openml, constant, f"http://127.0.0.1:{port}/{route}/{{}}")
+        monkeypatch.setenv("https_proxy", f"127.0.0.1:{port}")  # for any that goes another way
+        no_proxy = urllib.request.ProxyHandler({})
+        urllib.request.install_opener(urllib.request.build_opener(ToLoopback(port), no_proxy))
 
-    return point_at
+    yield point_at
+    urllib.request.install_opener(None)
 
 
 @pytest.fixture

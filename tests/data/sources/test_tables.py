@@ -217,7 +217,7 @@ def test_a_value_far_down_an_empty_column_is_not_lost(write, read):
     names=st.sampled_from([("cat", "dog"), ("0", "1"), ("class 1", "class 2")]),
     flags=st.tuples(*[st.booleans()] * 4),
 )
-def test_any_table_that_pandas_writes_is_read_exactly_or_refused(
+def test_any_table_that_pandas_writes_is_read_exactly_once_any_doubt_is_settled(
     write, read, seed, shape, digits, dialect, title, names, flags
 ):
     header, index, named, labels_first = flags
@@ -228,15 +228,20 @@ def test_any_table_that_pandas_writes_is_read_exactly_or_refused(
     frame.insert(0 if labels_first else shape[1], "kind", labels)
     text = frame.to_csv(sep=dialect[0], decimal=dialect[1], header=header, index=index)
     classes = tuple(name.replace(" ", "") for name in names)
-    try:
-        got, got_labels = read(
-            write(title + text), labels=1 + index if labels_first else -1, classes=classes
-        )
-    except InputError:
-        assert not (header and named and digits == 12 and dialect[0] != " ")
-    else:
-        np.testing.assert_array_equal(got, values)
-        assert got_labels == [label.replace(" ", "") for label in labels]
+    keys = {"labels": 1 + index if labels_first else -1, "classes": classes}
+    answers = {"header": header, "index": index, "decimal": dialect[1]}
+    while True:
+        try:
+            got, got_labels = read(write(title + text), **keys)
+            break
+        except InputError as refusal:
+            asked = [key for key in answers if f"data.{key}" in str(refusal) and key not in keys]
+            assert asked, refusal
+            keys[asked[0]] = answers[asked[0]]
+    np.testing.assert_array_equal(got, values)
+    assert got_labels == [label.replace(" ", "") for label in labels]
+    if header and named and digits != 3:  # Only three decimals can be taken for thousands.
+        assert keys.keys() == {"labels", "classes"}
 
 
 @pytest.mark.parametrize("counts", ["8,3", "8,3,low", "8,3,cat,dog,héron"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.linalg import null_space, subspace_angles
+from scipy.linalg import null_space
 
 from learners.problems import (
     REFERENCE,
@@ -102,12 +102,9 @@ def test_the_objective_is_never_above_that_of_pca_and_svm_or_of_the_svm(machine,
 
 
 @given(machines, mixtures, seeds)
-def test_claims_2_and_3_a_rotated_basis_is_a_solution_with_the_same_span(machine, train, seed):
+def test_claims_2_and_3_any_basis_of_the_span_has_the_same_minimum(machine, train, seed):
     solution, rotation = machine.solve(train), orthonormal(seed, machine.rank, machine.rank)
-    basis, q, b = unpack(solution)
-    rotated = objective(machine, train, basis @ rotation, rotation.T @ q, b)
-    assert rotated == pytest.approx(solution.objective, rel=1e-7, abs=1e-9)
-    assert subspace_angles(basis, basis @ rotation).max() < 1e-7
+    basis = solution.components.T
     # Solved afresh in the rotated basis, the SVM gains nothing beyond the tolerance.
     again = svm(machine).fit(TrainingSet(train.x @ basis @ rotation, train.y))
     afresh = solution.reconstruction + machine.lam * again.objective

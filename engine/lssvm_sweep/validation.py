@@ -1,4 +1,4 @@
-"""Checking the values of a study, with one message that names the place of a fault."""
+"""Checking a study or an estimator, with one message that names the place of a fault."""
 
 import re
 from collections.abc import Collection

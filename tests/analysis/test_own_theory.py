@@ -1,0 +1,89 @@
+"""A user's Dataset, wherever `theory=` goes."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import lssvm_sweep as ls
+from plot.reading import legend
+from studies import keys
+
+
+@pytest.fixture(scope="module")
+def ds(client, tmp_path_factory):
+    study = keys(grid__n=[16, 24, 32], grid__classifier={"family": "svm", "C": [1, 2]})
+    return ls.run(study, tmp_path_factory.mktemp("own") / "s.zarr", client=client, quiet=True)
+
+
+@pytest.fixture
+def theorem(ds):
+    """As a user might hold it, with its axes in another order."""
+    mine = xr.Dataset({name: ds[f"theory_{name}"] for name in ("h_mean", "var", "error")})
+    return mine.isel(n=[2, 0, 1], kernel=[1, 0], cls=[1, 0]).transpose()
+
+
+@pytest.mark.parametrize(
+    "analysis",
+    [
+        ls.compare,
+        ls.convergence,
+        lambda ds, theory: ls.error_rate(ds, "optimal", theory=theory),
+        lambda ds, theory: ls.error_rate(ds.sel(n=24, gamma=1), [0.3, 0.31], theory=theory),
+        lambda ds, theory: ls.difference(ds, {"sigma2": 1}, {"sigma2": 4}, theory=theory),
+    ],
+)
+def test_the_theorem_as_a_dataset_gives_the_theorems_results(ds, theorem, analysis):
+    xr.testing.assert_allclose(analysis(ds, theorem), analysis(ds, "asymptotic"))
+
+
+def test_a_prediction_is_broadcast_and_what_it_lacks_is_nan(ds):
+    error = xr.DataArray([0.1, 0.2, 0.9], {"sigma2": [4, 1, 7]})
+    found = ls.compare(ds, xr.Dataset({"error": error}))
+    assert found.theory.sel(quantity=["h_mean", "var"]).isnull().all()
+    rates = found.sel(quantity="error")
+    assert (rates.theory == xr.where(found.sigma2 == 1, 0.2, 0.1)).all()
+    np.testing.assert_allclose(rates.gap, rates.simulated - rates.theory)
+
+
+def test_a_mean_alone_is_measured_in_the_simulated_sd(ds):
+    found = ls.compare(ds, xr.Dataset({"h_mean": 0}))
+    mean, var = (found.simulated.sel(quantity=name) for name in ("h_mean", "var"))
+    np.testing.assert_allclose(found.gap.sel(quantity="h_mean"), mean / np.sqrt(var))
+
+
+def test_a_prediction_for_one_size_is_not_shown_at_another(ds, theorem):
+    found = ls.error_rate(ds, theory=theorem.sel(n=24)).theory
+    assert found.notnull().all(["ratio", "c1", "kernel", "gamma"]).values.tolist() == [0, 1, 0]
+
+
+def test_classifiers_can_have_one_too(ds):
+    mine = xr.Dataset({"error": ("classifier", [0.25])}, {"classifier": ["svm(C=2)"]})
+    found = ls.error_rate(ds.sel(n=16), of="classifier", theory=mine).theory
+    np.testing.assert_allclose(found.values.ravel(), [np.nan, 0.25])
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [ls.plot.error, ls.plot.histogram, ls.plot.threshold, ls.plot.convergence, ls.plot.surface],
+)
+def test_the_plots_draw_it(ds, theorem, draw):
+    figure = draw(ds.isel(kernel=0), theory=theorem)
+    texts = [text.get_text() for ax in figure.axes for text in ax.texts]
+    assert any("own theory" in text for text in texts or legend(figure))
+
+
+@pytest.mark.parametrize(
+    ("mine", "message"),
+    [
+        (xr.Dataset({"mean": 0}), "one or more of h_mean, var, error"),
+        (xr.Dataset({"error": "low"}), "numbers"),
+        (xr.Dataset({"error": ("trial", [0.1])}, {"trial": [0]}), "'trial', which is no axis"),
+        (xr.Dataset({"error": ("n", [0.1, 0.2, 0.3])}), "needs a coordinate 'n'"),
+        (xr.Dataset({"error": ("n", [0.1])}, {"n": [99]}), "none of the selection's values of n"),
+        ("own", "choose from"),
+        (xr.DataArray(0.1), "unknown"),
+    ],
+)
+def test_what_cannot_be_matched_to_the_cells_is_refused(ds, mine, message):
+    with pytest.raises(ls.InputError, match=f"(?s)theory: .*{message}"):
+        ls.compare(ds, mine)
