@@ -69,11 +69,11 @@ def load(store):
     return xr.open_zarr(str(store), chunks=None).load()
 
 
-def assert_identical(found, expected):
+def assert_identical(found, expected, but=()):
     """Bit for bit and with every attribute, but for those that tell how the store came about."""
 
     def without_history(ds):
-        history = "runs", "created", "reorderings", "source"
+        history = "runs", "created", "reorderings", "source", *but
         kept = {key: value for key, value in ds.attrs.items() if key not in history}
         return ds.drop_attrs(deep=False).assign_attrs(kept)
 

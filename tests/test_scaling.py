@@ -7,6 +7,8 @@ import pytest
 import xarray as xr
 
 import lssvm_sweep as ls
+from lssvm_sweep.analysis.scaling import option_used
+from lssvm_sweep.report import render
 from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.report.regime import out_of_regime
 from lssvm_sweep.report.verdict import verdict
@@ -182,3 +184,9 @@ def test_convergence_and_the_report_know_when_the_regime_is_left(tmp_path, clien
 def test_the_report_judges_the_gamma_that_is_used(store):
     found = Findings.of(store.sel(n=[N]).assign_coords(gamma=[0.1, 0.2]), "asymptotic")
     assert any("regularisation is weak" in each.reason for each in out_of_regime(found))
+
+
+def test_a_store_whose_options_are_expressions_is_reported(store):
+    assert "gamma_scale makes gamma grow" in render(store)
+    widths = option_used(store, "sigma2").sel(n=N).squeeze()
+    np.testing.assert_allclose(widths, [np.nan, TAU, 1, np.nan])

@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 import lssvm_sweep as ls
 from learners.problems import classifier, mixture
 from lssvm_sweep.learners.classifiers import AnyClassifier
+from lssvm_sweep.learners.own_estimator import Estimator
 from lssvm_sweep.learners.training import TrainingSet
 
 LINEAR = {"objective", "slack", "converged"}
@@ -28,7 +29,6 @@ EXAMPLES = [
     ({"family": "knn"}, set()),
     ({"family": "tree", "max_features": 0.7}, set()),
     ({"family": "mlp", "hidden_layer_sizes": [6, 4], "solver": "lbfgs"}, {"converged"}),
-    ({"family": "estimator", "make": "sklearn.linear_model:RidgeClassifier"}, set()),
 ]
 """Each with the diagnostics that apply to it, beside `separable`."""
 examples = pytest.mark.parametrize(
@@ -42,8 +42,9 @@ def study_with(table, n=20):
 
 
 def test_every_family_has_an_example():
-    families = get_args(get_args(AnyClassifier)[0])
-    assert {type(classifier(table)) for table, _ in EXAMPLES} == set(families)
+    """But for `estimator`, which only a study can load: test_own_code.py has its examples."""
+    families = set(get_args(get_args(AnyClassifier)[0])) - {Estimator}
+    assert {type(classifier(table)) for table, _ in EXAMPLES} == families
 
 
 @examples

@@ -61,7 +61,7 @@ def test_many_samples_are_predicted_in_parts():
     ("options", "message"),
     [
         ({"gamma": 0}, "gamma: .*greater than 0"),
-        ({"kernel": "poly"}, "kernel: .*'gaussian'"),
+        ({"kernel": "poly"}, "kernel: unknown family 'poly'; choose from gaussian"),
         ({"kernel": {"family": "gausian", "sigma2": 1}}, "kernel: .*'gaussian'"),
         ({"kernel": {"family": "gaussian", "sigma": 1}}, "did you mean 'sigma2'"),
         ({"kernel": {"family": "gaussian", "sigma2": -1}}, "kernel.sigma2: "),

@@ -47,7 +47,7 @@ def test_the_lssvm_is_a_level_line_along_an_option_of_the_classifiers(mixed):
     ds = mixed.sel(POINT).isel(kernel=2, classifier=slice(3))
     figure = ls.plot.error(ds, "classifier_C")
     (ax,) = figure.axes
-    assert legend(figure) == ["LS-SVM, gaussian(sigma2=1)", "svm"]
+    assert legend(figure) == [r"LS-SVM, Gaussian, $\sigma^2$ = 1", "SVM"]
     assert_allclose(lines(ax, "-.")[0].get_ydata(), ls.error_rate(ds).simulated.item())
     assert_allclose(marked(ax)[0][1], ls.error_rate(ds, of="classifier").simulated)
 
@@ -55,9 +55,9 @@ def test_the_lssvm_is_a_level_line_along_an_option_of_the_classifiers(mixed):
 def test_a_classifier_is_not_labelled_with_the_lssvms_kernel_or_gamma(mixed):
     ds = mixed.sel(c1=0.5).isel(kernel=2, classifier=[0])
     assert legend(ls.plot.error(ds, "n", hue="gamma"))[:3] == [
-        r"LS-SVM, gaussian(sigma2=1), $\gamma$ = 1",
-        r"LS-SVM, gaussian(sigma2=1), $\gamma$ = 10000",
-        "svm(C=0.001)",
+        r"LS-SVM, Gaussian, $\sigma^2$ = 1, $\gamma$ = 1",
+        r"LS-SVM, Gaussian, $\sigma^2$ = 1, $\gamma$ = 10000",
+        "SVM, $C$ = 0.001",
     ]
 
 
@@ -71,7 +71,9 @@ def test_names_list_the_kernels_and_the_classifiers_together(mixed):
     kernels, others = (
         ls.error_rate(ds, of=of).simulated.to_series() for of in ("lssvm", "classifier")
     )
-    assert shown == pytest.approx({**kernels.add_prefix("LS-SVM, "), **others})
+    expected = [rf"LS-SVM, Gaussian, $\sigma^2$ = {width}" for width in (4, 1)]
+    expected += ["SVM, $C$ = 0.001", "SVM, $C$ = 10"]
+    assert shown == pytest.approx(dict(zip(expected, [*kernels, *others], strict=True)))
 
 
 def test_classifiers_alone_have_no_theory_and_no_residual_panel(mixed):

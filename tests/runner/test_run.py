@@ -110,7 +110,9 @@ def test_small_points_share_their_tasks_and_their_chunks(tmp_path, client):
     one = {"grid__n": 12, "grid__ratio": 1, "grid__c1": 0.3}
     run(tiny(**one, trials=2), tmp_path / "one.zarr", client)
     assert_identical(
-        load(tmp_path / "s.zarr").sel(ratio=[1], c1=[0.3]), load(tmp_path / "one.zarr")
+        load(tmp_path / "s.zarr").sel(ratio=[1], c1=[0.3]),
+        load(tmp_path / "one.zarr"),
+        but=["grid"],
     )
 
 

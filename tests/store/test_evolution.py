@@ -46,7 +46,7 @@ def rewrite(store, without=(), **attributes):
 def test_a_store_gains_the_variables_that_it_lacks(original, store, client):
     rewrite(store, without=["kernel_control_var", "refined_var", "kernel_family"])
     assert verify(Location(store)) == []
-    assert_identical(
+    xr.testing.assert_identical(
         ls.error_rate(load(store)).simulated.variable,
         ls.error_rate(load(original)).simulated.variable,
     )

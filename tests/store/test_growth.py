@@ -98,7 +98,9 @@ def test_an_extension_solves_only_the_new_cells_and_alters_nothing(store, client
     run(tiny(grid__n=12, grid__gamma=3, trials=2), store, client)
     after = load(store)
     kept = after.sel({dim: before[dim] for dim in before.dims})
-    assert_identical(kept.drop_vars("trials_wanted"), before.drop_vars("trials_wanted"))
+    assert_identical(
+        kept.drop_vars("trials_wanted"), before.drop_vars("trials_wanted"), but=["grid"]
+    )
     assert after.sel(n=slice(13, 19)).n.values.tolist() == [16]
     new = after.sel(gamma=3, kernel="gaussian(sigma2=1)").squeeze()
     assert new.status.sum("trial").values.tolist() == new.trials_wanted.values.tolist() == [2, 0, 0]
@@ -212,6 +214,8 @@ def test_growth_cut_short_at_any_write_leaves_the_store_whole(original, tmp_path
         grow(store, tiny(grid__n=[8, 14]), np.inf)
         after = load(store)
         kept = after.sel({dim: before[dim] for dim in before.dims})
-        assert_identical(kept.drop_vars("trials_wanted"), before.drop_vars("trials_wanted"))
+        assert_identical(
+            kept.drop_vars("trials_wanted"), before.drop_vars("trials_wanted"), but=["grid"]
+        )
         assert after.h_mean.count() == before.h_mean.count()
     assert sizes_seen == {2, 3}

@@ -8,11 +8,12 @@ import numpy as np
 import xarray as xr
 
 from lssvm_sweep.analysis.scores import kept_trials, share_above
-from lssvm_sweep.analysis.selections import check_choice, load, variable
+from lssvm_sweep.analysis.selections import check_choice, load, tables_of, variable
 from lssvm_sweep.analysis.streaming import Variables
 from lssvm_sweep.analysis.theories import Theory, law_of, prediction
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
+from lssvm_sweep.store.variables import CLASSIFIERS
 from lssvm_sweep.theory.law import Law
 from lssvm_sweep.trials.block import DONE
 
@@ -118,7 +119,7 @@ def trial_error(part: Variables) -> xr.Variable:
 
 def classifier_decision(ds: xr.Dataset, rule: Rule) -> Decision:
     """Only the SVM has a theory, and an older store gains that at its next run."""
-    if "classifier_status" not in ds:
+    if CLASSIFIERS not in tables_of(ds):
         raise InputError("this store has no classifiers; list some under grid.classifier")
     ds, name = _both_classes(ds), "classifier_theory_error"
     weight, predicted = rule.weight(ds), xr.Variable((), np.nan)

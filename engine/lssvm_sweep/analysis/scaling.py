@@ -17,6 +17,17 @@ def gamma_used(ds: xr.Dataset) -> xr.DataArray:
     return ds["gamma"] * _scale(ds, "gamma_scale")
 
 
+def option_used(ds: xr.Dataset, name: str) -> xr.DataArray:
+    """Return a numeric option of the kernels in each cell, though some may be expressions."""
+    option = ds[name]
+    if option.dtype.kind in "iuf":
+        return option
+    used = xr.DataArray(np.nan)
+    for text in set(np.ravel(option.values)) - {""}:
+        used = xr.where(option == text, _evaluated(ds, text), used)
+    return used
+
+
 def departures(ds: xr.Dataset) -> Iterator[tuple[str, xr.DataArray]]:
     """Yield each way in which the study leaves the theorem's regime as n grows, with its cells."""
     yield (
@@ -37,8 +48,12 @@ def departures(ds: xr.Dataset) -> Iterator[tuple[str, xr.DataArray]]:
 
 
 def _scale(ds: xr.Dataset, key: str) -> xr.DataArray:
-    scale = Expression.parse(ds.attrs.get("model", {}).get(f"grid.{key}", "1"), allowed=None)
-    return xr.DataArray(scale({name: ds[name].astype(float) for name in scale.names}))
+    return _evaluated(ds, ds.attrs.get("model", {}).get(f"grid.{key}", "1"))
+
+
+def _evaluated(ds: xr.Dataset, text: str) -> xr.DataArray:
+    expression = Expression.parse(text, allowed=None)
+    return xr.DataArray(expression({name: ds[name].astype(float) for name in expression.names}))
 
 
 def _power_of_n(scale: xr.DataArray) -> xr.DataArray:

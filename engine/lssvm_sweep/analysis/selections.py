@@ -16,8 +16,12 @@ from lssvm_sweep.errors import InputError, suggestion
 from lssvm_sweep.specs import number
 from lssvm_sweep.store.dataset import require_current, with_losses_marked
 from lssvm_sweep.store.reader import reading
+from lssvm_sweep.store.variables import CLASSIFIERS, LSSVM, TABLES, Table
 
 T = TypeVar("T")
+
+LEARNERS = ("kernel", "classifier")
+"""The dimensions whose labels name a learner."""
 
 _PAIRS_COMPARED = 64
 _WITHIN_A_CELL = ("trial", "kept_trial", "sample")
@@ -128,8 +132,17 @@ def is_of_classifiers(name: Hashable) -> bool:
     return name == "classifier" or str(name).startswith("classifier_")
 
 
+def tables_of(ds: xr.Dataset) -> list[Table]:
+    """Return the kinds of cell that a store has: the LS-SVM's, the classifiers', or both."""
+    return [table for table in TABLES if table.status in ds]
+
+
+def has_lssvm(ds: xr.Dataset) -> bool:
+    return LSSVM in tables_of(ds)
+
+
 def has_only_classifiers(ds: xr.Dataset) -> bool:
-    return "classifier_status" in ds and "status" not in ds
+    return tables_of(ds) == [CLASSIFIERS]
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

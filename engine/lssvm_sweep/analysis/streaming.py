@@ -30,8 +30,10 @@ def by_points(inputs: Variables, statistic: Callable[[Variables], Variables]) ->
     if single := [
         d for d, size in _sizes(inputs).items() if size == 1 and d not in _WITHIN_A_POINT
     ]:
-        first = dict.fromkeys(single, 0)
-        fewer = {name: x.isel(first, missing_dims="ignore") for name, x in inputs.items()}
+        fewer = {
+            name: x.isel(dict.fromkeys(single, 0), missing_dims="ignore")
+            for name, x in inputs.items()
+        }
         return {
             name: x.set_dims((*single, *x.dims)) for name, x in by_points(fewer, statistic).items()
         }
@@ -41,8 +43,10 @@ def by_points(inputs: Variables, statistic: Callable[[Variables], Variables]) ->
         if dim not in _WITHIN_A_POINT and length > 1:
             results = [by_points(part, statistic) for part in parts(inputs, dim)]
             return {
-                name: xr.Variable.concat([result[name] for result in results], str(dim))
-                for name in results[0]
+                name: xr.Variable.concat(
+                    [r[name].transpose(*first.dims) for r in results], str(dim)
+                )
+                for name, first in results[0].items()
             }
     return statistic(inputs)
 

@@ -2,9 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, Self, TextIO
 
 import numpy as np
@@ -15,16 +13,26 @@ from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.controls import MIN_TRIALS, savings_notice
 from lssvm_sweep.analysis.error_rates import error_rate, unconverged_fits
 from lssvm_sweep.analysis.number_format import PLAIN
-from lssvm_sweep.analysis.recorded import recorded_columns, recorded_means, recorded_names
-from lssvm_sweep.analysis.selections import even_positions
+from lssvm_sweep.analysis.recorded import recorded_means, recorded_names
+from lssvm_sweep.analysis.selections import even_positions, has_lssvm, tables_of
+from lssvm_sweep.analysis.tabulation import (
+    Columns,
+    Rows,
+    by_quantity,
+    effort_columns,
+    estimate,
+    gap_columns,
+    per_cent,
+    recorded_columns,
+)
 from lssvm_sweep.analysis.theories import CAVEAT, Theory
 from lssvm_sweep.analysis.twins import twins_notice
-from lssvm_sweep.cli.tabular import Row, print_columns, rows_of, write_csv
+from lssvm_sweep.cli.tabular import print_columns, write_csv
 from lssvm_sweep.specs import digits
 from lssvm_sweep.store.dataset import open_dataset
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.reader import reading
-from lssvm_sweep.store.variables import LSSVM, tables
+from lssvm_sweep.store.variables import LSSVM, Table, tables
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.study import Study
 
@@ -49,8 +57,7 @@ def print_summary(study: Study, location: Location) -> None:
             dims = (*study.grid.axes, *table.dims)
             kept = even_positions({dim: len(own[dim]) for dim in dims}, _SUMMARY_ROWS)
             shown = {dim: np.sort(own[dim])[kept[dim]] for dim in dims}
-            total = error_rate(ds.isel(shown), of="lssvm" if table is LSSVM else "classifier")
-            _print_success(total, "asymptotic")
+            _print_success(_total_error(ds.isel(shown), table), "asymptotic")
             if table is LSSVM and recorded_names(ds):
                 _print_recorded(recorded_means(ds.isel(shown)))
             if (rows := math.prod(map(len, shown.values()))) < math.prod(study.grid.shape(dims)):
@@ -78,9 +85,8 @@ class Comparison:
 
     @classmethod
     def of(cls, ds: xr.Dataset, theory: Any, controls: bool = False) -> Self:
-        totals = [error_rate(ds, theory=theory, controls=controls)] if "kernel" in ds.dims else []
-        totals += [error_rate(ds, of="classifier")] if "classifier" in ds.dims else []
-        by_class = compare(ds, theory, controls=controls) if "kernel" in ds.dims else None
+        totals = [_total_error(ds, table, theory, controls) for table in tables_of(ds)]
+        by_class = compare(ds, theory, controls=controls) if has_lssvm(ds) else None
         unconverged = _unconverged(ds) if "classifier" in ds.dims else {}
         recorded = recorded_means(ds) if recorded_names(ds) else None
         return cls(theory, totals, by_class, unconverged, twins_notice(ds), recorded)
@@ -114,6 +120,14 @@ class Comparison:
         write_csv(parts if self.by_class is None else [*parts, self.by_class], file)
 
 
+def _total_error(
+    ds: xr.Dataset, table: Table, theory: Theory = "asymptotic", controls: bool = False
+) -> xr.Dataset:
+    if table is LSSVM:
+        return error_rate(ds, theory=theory, controls=controls)
+    return error_rate(ds, of="classifier")
+
+
 def _unconverged(ds: xr.Dataset) -> dict[str, int]:
     """By classifier, over all the points."""
     stopped = unconverged_fits(ds)
@@ -128,63 +142,36 @@ def _print_unconverged(counts: dict[str, int]) -> None:
 
 
 def _print_success(total: xr.Dataset, theory: Theory) -> None:
-    columns: dict[str, Callable[[Row], str]] = {
-        "simulated": lambda row: PLAIN.estimate(100 - 100 * row["simulated"], 100 * row["se"])
-    }
+    success = total.assign(simulated=1 - total["simulated"], theory=1 - total["theory"])
+    columns = {"simulated": estimate(PLAIN, "simulated", "se")}
     if "kernel" in total.dims or total["theory"].notnull().any():
         name = _THEORY_NAMES[theory] if "kernel" in total.dims else "theory"
-        columns[name] = lambda row: PLAIN.number(100 - 100 * row["theory"])
-    columns["trials"] = lambda row: f"{row['trials']:,}"
-    if "kernel_controlled" in total:
-        columns["controls"] = lambda row: "yes" if row["kernel_controlled"] else "no"
-    _print_table("Success rate in %, with its standard error", total, columns)
+        columns[name] = per_cent(PLAIN, "theory")
+    title = "Success rate in %, with its standard error"
+    _print_table(title, success, total["trials"], columns | effort_columns(total))
 
 
 def _print_recorded(means: xr.Dataset) -> None:
-    cells = means.sel(quantity="error", drop=True)
-    _print_table("Recorded, with standard errors", cells, recorded_columns(means, PLAIN))
+    cells, columns = by_quantity(means), recorded_columns(means, PLAIN)
+    _print_table("Recorded, with standard errors", cells, cells["trials error"], columns)
 
 
 def _print_gaps(by_class: xr.Dataset, theory: Theory) -> None:
-    def column(name: str, quantity: str, scale: float, form: str) -> Callable[[Row], str]:
-        def text(row: Row) -> str:
-            cell = by_class.sel({dim: row[str(dim)] for dim in error.dims}).sel(quantity=quantity)
-            value = scale * float(cell[name])
-            if name == "theory":
-                return PLAIN.number(value, form)
-            return PLAIN.estimate(
-                value, scale * float(cell["gap_se" if name == "gap" else "se"]), form
-            )
-
-        return text
-
-    error = by_class.sel(quantity="error", drop=True)
-    columns = {
-        "mean gap (sd)": column("gap", "h_mean", 1, "+.3f"),
-        "variance gap (%)": column("gap", "var", 100, "+.1f"),
-        "error (%)": column("simulated", "error", 100, ".2f"),
-        _THEORY_NAMES[theory]: column("theory", "error", 100, ".2f"),
-    }
-    _print_table("By class: simulation less theory, and the error rates", error, columns)
+    cells = by_quantity(by_class)
+    title = f"By class: simulation less {_THEORY_NAMES[theory]}, and the error rates"
+    _print_table(title, cells, cells["trials error"], gap_columns(PLAIN))
 
 
-def _print_table(title: str, result: xr.Dataset, columns: dict[str, Callable[[Row], str]]) -> None:
-    rows = list(islice(rows_of(result), _MOST_ROWS))
-    if not rows:
+def _print_table(title: str, values: xr.Dataset, trials: xr.DataArray, columns: Columns) -> None:
+    if (found := Rows.of(values, trials > 0, _MOST_ROWS)) is None:
         print(f"\n{title}: no trial has finished.")
         return
-    labels = {str(d): _labels([row[str(d)] for row in rows]) for d in result["simulated"].dims}
-    varying = {
-        dim: texts
-        for dim, texts in labels.items()
-        if len({*texts}) > 1 or dim in ("kernel", "classifier")
-    }
-    fixed = ", ".join(f"{dim} = {texts[0]}" for dim, texts in labels.items() if dim not in varying)
+    fixed = ", ".join(f"{dim} = {_labels([label])[0]}" for dim, label in found.fixed.items())
     print(f"\n{title}" + (f"\nat {fixed}" if fixed else "") + "\n")
-    numbers = {name: list(map(text, rows)) for name, text in columns.items()}
-    print_columns(varying, numbers)
-    if (more := int(np.count_nonzero(result["trials"])) - len(rows)) > 0:
-        print(f"And {units.count(more, 'more row')}; --csv writes them all.")
+    labels = {dim: _labels([row[dim] for row in found.rows]) for dim in found.varying}
+    print_columns(labels, {name: list(map(text, found.rows)) for name, text in columns.items()})
+    if found.remark:
+        print(f"{found.remark} --csv writes them all.")
 
 
 def _print_paragraph(text: str) -> None:

@@ -1,4 +1,4 @@
-"""Results as rows, and rows as aligned columns or as CSV."""
+"""Results as CSV, and text as aligned columns."""
 
 import csv
 import math
@@ -8,13 +8,13 @@ from typing import Any, TextIO
 import numpy as np
 import xarray as xr
 
+from lssvm_sweep.analysis.selections import LEARNERS
+
 _NUMBERS = ("simulated", "se", "theory", "gap", "gap_se", "trials")
 _OF_CONTROLS = ("dof", "kernel_controlled", "kernel_control_gain")
 
-Row = dict[str, Any]
 
-
-def rows_of(result: xr.Dataset) -> Iterator[Row]:
+def _rows_of(result: xr.Dataset) -> Iterator[dict[str, Any]]:
     """The labels and numbers of each cell that has trials."""
     dims = result["simulated"].dims
     labels = {str(dim): result[dim].values.tolist() for dim in dims}
@@ -33,7 +33,7 @@ def write_csv(results: Sequence[xr.Dataset], file: TextIO) -> None:
     writer = csv.DictWriter(file, [*labels, *_NUMBERS, *more])
     writer.writeheader()
     for result in results:
-        for row in rows_of(result):
+        for row in _rows_of(result):
             writer.writerow({key: _csv_field(value) for key, value in row.items()})
 
 
@@ -43,15 +43,12 @@ def _csv_field(value: Any) -> Any:
     return "" if math.isnan(value) else value
 
 
-_TEXT = ("kernel", "classifier")
-
-
 def print_columns(*groups: Mapping[str, Sequence[str]]) -> None:
     """Labels go to the left, and numbers to the right. Two groups may share a heading."""
     padded = []
     for heading, entries in (column for group in groups for column in group.items()):
         width = max(map(len, [heading, *entries]))
-        align = str.ljust if heading in _TEXT else str.rjust
+        align = str.ljust if heading in LEARNERS else str.rjust
         padded.append([align(text, width) for text in (heading, "-" * width, *entries)])
     for row in zip(*padded, strict=True):
         print("  ".join(row).rstrip())

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from lssvm_sweep.analysis.selections import (
+    LEARNERS,
     check_choice,
     is_of_classifiers,
     point_axes,
@@ -19,7 +20,7 @@ from lssvm_sweep.analysis.selections import (
 )
 from lssvm_sweep.arrays import Array, Bools
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.plot.notation import LEARNERS, Level
+from lssvm_sweep.plot.notation import Level
 from lssvm_sweep.specs import digits
 
 Where = Mapping[str, Level]

@@ -7,13 +7,14 @@ from numbers import Integral, Real
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from lssvm_sweep.analysis.selections import load, point_axes, thinned
+from lssvm_sweep.analysis.selections import LEARNERS, load, point_axes, tables_of, thinned
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.plot.cells import Where, axes_of, having, levels, owner, select
-from lssvm_sweep.plot.notation import LEARNERS, Level
+from lssvm_sweep.plot.notation import Level
 from lssvm_sweep.trials.block import DONE
 
 MAX_PANELS = 36
@@ -183,7 +184,7 @@ def by_interest(ds: xr.Dataset, name: str) -> list[Level]:
     elif name == "c1":
         distance = np.abs(values - 0.5)
     elif name == "kernel" and "sigma2" in ds.coords and len(values) == ds.sizes[name]:
-        distance = np.abs(np.log(ds["sigma2"].values))
+        distance = np.abs(np.log(pd.to_numeric(ds["sigma2"].values, errors="coerce")))
     elif values.dtype.kind in "iuf":
         distance = np.abs(np.arange(len(values)) - len(values) // 2)
     else:
@@ -193,5 +194,5 @@ def by_interest(ds: xr.Dataset, name: str) -> list[Level]:
 
 def _has_begun(ds: xr.Dataset) -> bool:
     first = thinned(ds, point_axes(ds), _PROBES).isel(trial=0)
-    statuses = load([first[name] for name in ("status", "classifier_status") if name in first])
+    statuses = load([first[table.status] for table in tables_of(first)])
     return any((status == DONE).any() for status in statuses)

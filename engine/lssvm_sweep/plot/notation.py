@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lssvm_sweep.analysis.selections import LEARNERS
 from lssvm_sweep.analysis.theories import Theory
 
 Level = float | str
@@ -19,7 +20,6 @@ THEORY_NAMES: dict[Theory, str] = {
     "refined": "refined theory",
     "own": "own theory",
 }
-LEARNERS = ("kernel", "classifier")
 LSSVM_PREFIX = "LS-SVM, "
 """It sets a kernel's label apart among those of classifiers."""
 GAP_LABELS = {

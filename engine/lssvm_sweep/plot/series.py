@@ -10,6 +10,7 @@ from lssvm_sweep.analysis.controls import check_controls
 from lssvm_sweep.analysis.decision_rules import Rule, Threshold, Weights, lssvm_decision
 from lssvm_sweep.analysis.error_rates import error_rate
 from lssvm_sweep.analysis.estimates import interval
+from lssvm_sweep.analysis.selections import LEARNERS, has_only_classifiers, tables_of
 from lssvm_sweep.analysis.theories import Theory, theories_of
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
@@ -22,7 +23,8 @@ from lssvm_sweep.plot.cells import (
     present,
     select,
 )
-from lssvm_sweep.plot.notation import LEARNERS, LSSVM_PREFIX, THEORY_NAMES, Level, typeset
+from lssvm_sweep.plot.notation import LSSVM_PREFIX, THEORY_NAMES, Level, typeset
+from lssvm_sweep.store.variables import CLASSIFIERS
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ def error_tables(
     if rule.g is not None and rule.g.ndim:
         raise InputError("threshold: give one value here; plot.threshold draws many")
     tables = {}
-    if "status" in ds or "classifier_status" not in ds:
+    if not has_only_classifiers(ds):
         result = error_rate(lssvm_only(ds), threshold, weights, theory=theory, controls=controls)
         # Both theories predict the error at one threshold, even if only one finds it best.
         cut = rule.cut(ds)
@@ -59,7 +61,7 @@ def error_tables(
             result[f"theory_{name}"] = decision.predicted
         tables["kernel"] = result
         threshold = "offset"
-    if "classifier_status" in ds:
+    if CLASSIFIERS in tables_of(ds):
         tables["classifier"] = error_rate(classifiers_only(ds), threshold, weights)
     return tables
 

@@ -13,13 +13,13 @@ from matplotlib.figure import Figure
 
 from lssvm_sweep import plot
 from lssvm_sweep.analysis.recorded import ERROR_NAMES, recorded_names
-from lssvm_sweep.analysis.selections import point_axes, thinned
+from lssvm_sweep.analysis.selections import LEARNERS, has_lssvm, point_axes, thinned
 from lssvm_sweep.analysis.theories import STORED_THEORIES
 from lssvm_sweep.arrays import Floats, Ints
 from lssvm_sweep.plot.cells import levels, lssvm_only, numeric_axes, unfolded
 from lssvm_sweep.plot.error_plot import MAX_ROWS
 from lssvm_sweep.plot.facets import by_interest
-from lssvm_sweep.plot.notation import LEARNERS, THEORY_NAMES, Level, symbol
+from lssvm_sweep.plot.notation import THEORY_NAMES, Level, symbol
 from lssvm_sweep.plot.recorded_plot import recorded_errors
 from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.trials.block import NOT_RUN
@@ -65,7 +65,7 @@ def _choices(found: Findings) -> Iterator[Choice]:
     ]
     remark = f" Values of {' and '.join(left_out)} whose errors repeat these are left out."
     choices = [*_error_rates(ds, found)]
-    if "status" in ds and found.errors["kernel"]["trials"].any():
+    if has_lssvm(ds) and found.errors["kernel"]["trials"].any():
         choices += [*_recorded(lssvm_only(ds)), *_of_the_lssvm(lssvm_only(ds), found)]
     for caption, draw in choices:
         yield caption + remark * bool(left_out), draw

@@ -11,7 +11,7 @@ from lssvm_sweep.analysis.best_settings import best
 from lssvm_sweep.analysis.comparison import compare
 from lssvm_sweep.analysis.convergence import check_sizes, convergence_of
 from lssvm_sweep.analysis.error_rates import unconverged_fits
-from lssvm_sweep.analysis.selections import load, point_axes, thinned
+from lssvm_sweep.analysis.selections import has_lssvm, load, point_axes, thinned
 from lssvm_sweep.analysis.theories import STORED_THEORIES, Theory
 from lssvm_sweep.analysis.twins import is_original
 from lssvm_sweep.errors import InputError
@@ -57,7 +57,7 @@ class Findings:
     @cached_property
     def gaps(self) -> dict[Theory, xr.Dataset]:
         """`compare` with each theory; nothing without the LS-SVM."""
-        names = STORED_THEORIES if "status" in self.ds else ()
+        names = STORED_THEORIES if has_lssvm(self.ds) else ()
         return {name: compare(self.ds, name, controls=self.controls) for name in names}
 
     @cached_property

@@ -5,6 +5,7 @@ from importlib.resources import files
 import jinja2
 import xarray as xr
 
+from lssvm_sweep.analysis.selections import has_lssvm
 from lssvm_sweep.analysis.theories import CAVEAT, Theory
 from lssvm_sweep.plot.cells import opened
 from lssvm_sweep.report import failures, figures, provenance, regime, result_tables, verdict
@@ -27,7 +28,7 @@ def render(ds: xr.Dataset, theory: Theory = "asymptotic", controls: bool = True)
         scope=provenance.scope(ds),
         verdict=verdict.verdict(found),
         warnings=verdict.warnings(found, failed, violations),
-        has_theory="status" in ds,
+        has_theory=has_lssvm(ds),
         violations=violations,
         caveat=CAVEAT,
         figures=figures.figures(found),

@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 
 from lssvm_sweep.analysis.number_format import supported_digits
-from lssvm_sweep.analysis.selections import check_choice, load
+from lssvm_sweep.analysis.selections import LEARNERS, check_choice, load, tables_of
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.plot.notation import LEARNERS, learner_text, symbol, tex_symbol, value_text
+from lssvm_sweep.plot.notation import learner_text, symbol, tex_symbol, value_text
 from lssvm_sweep.specs import digits
 
 MAX_TABLE_ROWS = 10_000
@@ -126,7 +126,7 @@ def table(result: xr.Dataset, format: Literal["latex", "markdown"] = "latex") ->
     check_choice("format", format, _MARKUPS)
     if not isinstance(result, xr.Dataset) or not result.data_vars:
         raise InputError("result: expected the Dataset of a statistic, such as ls.error_rate(ds)")
-    if {"status", "classifier_status"} & result.data_vars.keys():
+    if tables_of(result):
         raise InputError("result: this is a store; pass a statistic, such as ls.error_rate(ds)")
     markup, cells = _MARKUPS[format], _cells(result)
     dims = [name for name in cells if name in result.dims]

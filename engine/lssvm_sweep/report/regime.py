@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from lssvm_sweep.analysis.estimates import interval
-from lssvm_sweep.analysis.scaling import departures, gamma_used
+from lssvm_sweep.analysis.scaling import departures, gamma_used, option_used
 from lssvm_sweep.plot.notation import symbol
 from lssvm_sweep.report.text_tables import extent
 
@@ -117,9 +117,8 @@ def _steepness(ds: xr.Dataset) -> xr.DataArray:
     steepness = xr.zeros_like(ds["tau"])
     family = ds.coords.get("kernel_family", "")
     if "sigma2" in ds.coords:
-        steepness = xr.where(family == "gaussian", 1 / (2 * ds["sigma2"]), steepness)
+        steepness = xr.where(family == "gaussian", 0.5 / option_used(ds, "sigma2"), steepness)
     if "sigma" in ds.coords:
-        steepness = xr.where(
-            family == "laplace", 1 / (2 * ds["sigma"] * ds["tau"] ** 0.5), steepness
-        )
+        slope = 0.5 / (option_used(ds, "sigma") * ds["tau"] ** 0.5)
+        steepness = xr.where(family == "laplace", slope, steepness)
     return steepness

@@ -4,18 +4,27 @@ import math
 from itertools import compress
 
 import numpy as np
-import xarray as xr
 
 from lssvm_sweep.analysis.best_settings import result_name
-from lssvm_sweep.analysis.controls import times
 from lssvm_sweep.analysis.convergence import limit_uncertainty
 from lssvm_sweep.analysis.number_format import TYPESET
-from lssvm_sweep.analysis.recorded import recorded_columns, recorded_means, recorded_names
-from lssvm_sweep.analysis.theories import QUANTITIES
+from lssvm_sweep.analysis.recorded import recorded_means, recorded_names
+from lssvm_sweep.analysis.tabulation import (
+    Columns,
+    Row,
+    by_quantity,
+    count,
+    effort_columns,
+    estimate,
+    gap_columns,
+    per_cent,
+    recorded_columns,
+)
+from lssvm_sweep.analysis.theories import QUANTITIES, STORED_THEORIES
 from lssvm_sweep.plot.notation import THEORY_NAMES, described
 from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.report.ranking import listed, setting_names
-from lssvm_sweep.report.text_tables import Columns, TableRow, TextTable, clipped, tabulate
+from lssvm_sweep.report.text_tables import TextTable, clipped, tabulate
 
 QUANTITY_NAMES = dict(zip(QUANTITIES, ("mean", "variance", "error"), strict=True))
 
@@ -25,6 +34,7 @@ _STATISTICS = {
     "covariance_distance": "tr((C₂ \N{MINUS SIGN} C₁)²) / p",
     "tau": "τ",
 }
+_ERROR = estimate(TYPESET, "simulated", "se")
 _TOTAL = "In per cent, with classes weighted by their shares, ± one standard error over trials."
 
 
@@ -32,25 +42,13 @@ def tables(found: Findings) -> list[TextTable]:
     made = [
         _limits(found),
         _best(found),
-        _lssvm(found),
+        _errors(found, "kernel"),
         _recorded(found),
-        _classifiers(found),
+        _errors(found, "classifier"),
         _gaps(found),
         _statistics(found),
     ]
     return [table for table in made if table is not None]
-
-
-def _error(row: TableRow) -> str:
-    return TYPESET.estimate(100 * row["simulated"], 100 * row["se"])
-
-
-def _saved(row: TableRow) -> str:
-    return f"save {times(row['kernel_control_gain'])}" if row["kernel_controlled"] else "not used"
-
-
-def _trials(row: TableRow) -> str:
-    return f"{row['trials']:,}"
 
 
 def _best(found: Findings) -> TextTable | None:
@@ -59,11 +57,11 @@ def _best(found: Findings) -> TextTable | None:
     names, trials = setting_names(best), best["trials"]
     tied = best[result_name("tied", best)].values.reshape(-1, len(names))
 
-    def winner(row: TableRow) -> str:
+    def winner(row: Row) -> str:
         dims = (dim for dim in ("kernel", "gamma") if dim in best.dims)
         return clipped(described({dim: row[result_name(f"best_{dim}", best)] for dim in dims}))
 
-    def ties(row: TableRow) -> str:
+    def ties(row: Row) -> str:
         return listed([x for x in compress(names, tied[row["_point"]]) if x != winner(row)])
 
     return tabulate(
@@ -73,84 +71,54 @@ def _best(found: Findings) -> TextTable | None:
             _point=trials.copy(data=np.arange(trials.size).reshape(trials.shape))
         ),
         trials > 0,
-        {"least error": _error, "with": winner, "ties": ties},
+        {"least error": _ERROR, "with": winner, "ties": ties},
     )
 
 
-def _lssvm(found: Findings) -> TextTable | None:
-    if (errors := found.errors.get("kernel")) is None:
+def _errors(found: Findings, learner: str) -> TextTable | None:
+    if (errors := found.errors.get(learner)) is None:
         return None
-    columns: Columns = {
-        "simulated": _error,
-        THEORY_NAMES["asymptotic"]: lambda row: TYPESET.number(100 * row["theory_asymptotic"]),
-        THEORY_NAMES["refined"]: lambda row: TYPESET.number(100 * row["theory_refined"]),
-        "trials": _trials,
-    }
-    if found.controls and errors["kernel_controlled"].any():
-        columns["controls"] = _saved
-    shown = (errors["trials"] > 0) | errors["theory_asymptotic"].notnull()
-    note = f"{_TOTAL} The threshold is g = c₂ \N{MINUS SIGN} c₁."
-    return tabulate("Error rates of the LS-SVM", note, errors, shown, columns)
+    shown, unconverged = errors["trials"] > 0, {}
+    if learner == "kernel":
+        title, note = "the LS-SVM", " The threshold is g = c₂ \N{MINUS SIGN} c₁."
+        theories = {THEORY_NAMES[name]: f"theory_{name}" for name in STORED_THEORIES}
+        shown |= errors["theory_asymptotic"].notnull()
+    else:
+        theories = {"SVM's theory": "theory"} if errors["theory"].notnull().any() else {}
+        title = "the classifiers"
+        note = " The SVM's theory is tested by simulation and not proved." if theories else ""
+        if found.unconverged.any():
+            errors = errors.assign(_unconverged=found.unconverged)
+            unconverged = {"fits not converged": count("_unconverged")}
+    predicted = {heading: per_cent(TYPESET, name) for heading, name in theories.items()}
+    columns = {"simulated": _ERROR, **predicted, **effort_columns(errors), **unconverged}
+    return tabulate(f"Error rates of {title}", _TOTAL + note, errors, shown, columns)
 
 
 def _recorded(found: Findings) -> TextTable | None:
     if not recorded_names(found.ds):
         return None
-    means = recorded_means(found.ds)
-    cells = means.sel(quantity="error", drop=True)
+    cells = by_quantity(means := recorded_means(found.ds))
     return tabulate(
         "Recorded statistics of the LS-SVM",
         "Plain means over trials, with classes weighted by their shares, ± one standard error.",
         cells,
-        cells["trials"] > 0,
-        {**recorded_columns(means, TYPESET), "trials": _trials},
+        cells["trials error"] > 0,
+        {**recorded_columns(means, TYPESET), "trials": count("trials error")},
     )
-
-
-def _classifiers(found: Findings) -> TextTable | None:
-    if (errors := found.errors.get("classifier")) is None:
-        return None
-    columns: Columns = {"simulated": _error}
-    note = _TOTAL
-    if errors["theory"].notnull().any():
-        columns["SVM's theory"] = lambda row: TYPESET.number(100 * row["theory"])
-        note += " The SVM's theory is tested by simulation and not proved."
-    columns["trials"] = _trials
-    if found.unconverged.any():
-        errors = errors.assign(_unconverged=found.unconverged)
-        columns["fits not converged"] = lambda row: f"{row['_unconverged']:,}"
-    return tabulate("Error rates of the classifiers", note, errors, errors["trials"] > 0, columns)
 
 
 def _gaps(found: Findings) -> TextTable | None:
     if not found.gaps:
         return None
-    gaps = found.gaps[found.theory]
-    values = xr.Dataset(
-        {
-            f"{name} {quantity}": gaps[name].sel(quantity=quantity, drop=True)
-            for name in ("gap", "gap_se")
-            for quantity in QUANTITIES
-        }
-    )
-
-    def gap(row: TableRow, quantity: str, scale: float, form: str) -> str:
-        return TYPESET.estimate(
-            scale * row[f"gap {quantity}"], scale * row[f"gap_se {quantity}"], form
-        )
-
-    columns: Columns = {
-        "mean (sd)": lambda row: gap(row, "h_mean", 1, "+.3f"),
-        "variance (%)": lambda row: gap(row, "var", 100, "+.1f"),
-        "error (points)": lambda row: gap(row, "error", 100, "+.2f"),
-    }
+    cells = by_quantity(found.gaps[found.theory])
     return tabulate(
         f"Gaps to the {THEORY_NAMES[found.theory]}, by class",
         "Simulation less theory, ± one standard error. The mean of g is measured in predicted "
         "standard deviations, and its variance against the predicted one.",
-        values,
-        values["gap h_mean"].notnull(),
-        columns,
+        cells,
+        cells["gap h_mean"].notnull(),
+        gap_columns(TYPESET),
     )
 
 
@@ -160,7 +128,7 @@ def _limits(found: Findings) -> TextTable | None:
     is_precise = found.controls and bool(fits["kernel_controlled"].any())
     form = "+.5f" if is_precise else "+.4f"
 
-    def rate(row: TableRow) -> str:
+    def rate(row: Row) -> str:
         if math.isnan(row["rate"]):
             return "not identifiable"
         best, low, high = (TYPESET.number(row[name]) for name in ("rate", "rate_low", "rate_high"))

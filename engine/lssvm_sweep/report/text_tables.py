@@ -1,22 +1,19 @@
 """Tables of text, of bounded length, and where in the grid a mask holds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import xarray as xr
 
+from lssvm_sweep.analysis.selections import LEARNERS
+from lssvm_sweep.analysis.tabulation import Columns, Rows
 from lssvm_sweep.plot.cells import levels
-from lssvm_sweep.plot.notation import LEARNERS, described, symbol, value_text
+from lssvm_sweep.plot.notation import described, symbol, value_text
 
 MAX_ROWS = 200
 
 _MOST_LETTERS = 300
 _MOST_LEVELS = 4
-
-TableRow = Mapping[str, Any]
-Columns = dict[str, Callable[[TableRow], str]]
 
 
 @dataclass(frozen=True)
@@ -33,36 +30,17 @@ def tabulate(
     title: str, note: str, values: xr.Dataset, shown: xr.DataArray, columns: Columns
 ) -> TextTable | None:
     """A row for each place where `shown` is true, or an even sample of them; None for no row."""
-    dims = [str(dim) for dim in shown.dims]
-    found = np.flatnonzero(shown.values)
-    if not len(found):
+    if (found := Rows.of(values, shown, MAX_ROWS)) is None:
         return None
-    chosen = found[np.linspace(0, len(found) - 1, min(len(found), MAX_ROWS)).round().astype(int)]
-    index = np.unravel_index(chosen, shown.shape) if dims else np.newaxis
-    flat = {
-        str(name): values[name].variable.set_dims(shown.sizes).values[index].tolist()
-        for name in (*dims, *values.data_vars)
-    }
-    rows = [dict(zip(flat, row, strict=True)) for row in zip(*flat.values(), strict=True)]
-    varying = [dim for dim in dims if len(set(flat[dim])) > 1 or dim in LEARNERS]
-    fixed = {dim: flat[dim][0] for dim in dims if dim not in varying}
-    notes = (
-        note,
-        f"At {described(fixed)}." if fixed else "",
-        f"These are {len(rows)} of {len(found):,} rows." if len(rows) < len(found) else "",
-    )
+    notes = note, f"At {described(found.fixed)}." if found.fixed else "", found.remark
+    labels = [[clipped(value_text(row[dim])) for dim in found.varying] for row in found.rows]
+    texts = [[column(row) for column in columns.values()] for row in found.rows]
     return TextTable(
         title,
         " ".join(filter(None, notes)),
-        [*map(symbol, varying), *columns],
-        [
-            [
-                *(clipped(value_text(row[dim])) for dim in varying),
-                *(f(row) for f in columns.values()),
-            ]
-            for row in rows
-        ],
-        frozenset(i for i, dim in enumerate(varying) if dim in LEARNERS),
+        [*map(symbol, found.varying), *columns],
+        [left + right for left, right in zip(labels, texts, strict=True)],
+        frozenset(i for i, dim in enumerate(found.varying) if dim in LEARNERS),
     )
 
 

@@ -16,6 +16,7 @@ from lssvm_sweep.analysis.convergence import (
     rounding_notice,
 )
 from lssvm_sweep.analysis.number_format import TYPESET
+from lssvm_sweep.analysis.selections import tables_of
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.analysis.twins import twins_notice
 from lssvm_sweep.plot.notation import THEORY_NAMES, symbol
@@ -154,11 +155,10 @@ def warnings(
     """Everything that qualifies the verdict."""
     ds, notes = found.ds, []
     wanted = left = 0
-    for prefix in ("", "classifier_"):
-        if f"{prefix}trials_wanted" in ds:
-            asked = ds["trial"] < ds[f"{prefix}trials_wanted"]
-            wanted += int(asked.sum())
-            left += int((asked & (ds[f"{prefix}status"] == NOT_RUN)).sum())
+    for table in (table for table in tables_of(ds) if table.wanted in ds):
+        asked = ds["trial"] < ds[table.wanted]
+        wanted += int(asked.sum())
+        left += int((asked & (ds[table.status] == NOT_RUN)).sum())
     outcome = ds.attrs["runs"][-1]["outcome"] if ds.attrs.get("runs") else "done"
     if left:
         notes.append(
