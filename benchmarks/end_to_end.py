@@ -13,6 +13,7 @@ from pathlib import Path
 import xarray as xr
 
 import lssvm_sweep as ls
+from engine_timing import verdict
 from lssvm_sweep.runner.missing import block_of
 from lssvm_sweep.runner.plan import plan
 from lssvm_sweep.store.location import Location
@@ -57,14 +58,19 @@ def main() -> None:
         subprocess.run([*command, *options], check=True, capture_output=True)
         seconds = time.perf_counter() - start
         cpu_seconds = xr.open_zarr(store).attrs["runs"][-1]["cpu_seconds"]
-        size = sum(path.stat().st_size for path in store.rglob("*") if path.is_file())
+        size = sum(512 * path.stat().st_blocks for path in store.rglob("*"))
     alone = (before + one_core_rate(8)) / 2
     print(f"one core, engine alone    {alone:.1f} trials/s")
     print(f"2 workers, whole command  {trials / seconds:.1f} trials/s, over {seconds:.0f} s")
-    print(f"share of twice one core   {trials / seconds / (2 * alone):.0%}")
     print(f"workers busy              {cpu_seconds / (2 * seconds):.0%} of the time")
-    print(f"plan / actual CPU time    {planned.cpu_seconds / cpu_seconds:.2f}")
-    print(f"plan / actual bytes       {planned.store_bytes / size:.2f}")
+    share = trials / seconds / (2 * alone)
+    print(f"share of twice one core   {share:.0%}, at least 85%: {verdict(share >= 0.85)}")
+    for name, ratio, factor in (
+        ("CPU time", planned.cpu_seconds / cpu_seconds, 2),
+        ("disk use", planned.store_bytes / size, 1.5),
+    ):
+        met = 1 / factor <= ratio <= factor
+        print(f"plan / actual {name}    {ratio:.2f}, within {factor}x: {verdict(met)}")
 
 
 if __name__ == "__main__":

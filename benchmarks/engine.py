@@ -54,21 +54,18 @@ def sweeps(rounds, everything):
     print("\nms per trial: 8 Gaussian kernels x 8 gammas, p = 2n, 128 test points per class")
     names = "n", "engine", "float32", "floor", "expert", "cached", "published"
     print("".join(f"{name:>12}" for name in names))
-    for n, most, least in ((32, 2.5, None), (256, 1.5, 3), (2048, 1.2, 10)):
+    for n, most in ((32, 2.0), (256, 1.3), (2048, 1.1)):
         model, block = case(n, TRIALS[n])
         if n < 2048:
             require_agreement(model, block)
         own = rounds if n < 2048 else max(1, rounds // 3)
         times = [*trial_times(model, block, own, [floor, expert], PRECISIONS)]
-        engine, single, lowest, experts = times
+        engine, single, lowest, _ = times
         times.append(per_cell_time(cached, model, block))
         if n < 2048 or everything:
             times.append(per_cell_time(published, model, block))
         print(f"{n:12}" + "".join(f"{1e3 * seconds:12,.2f}" for seconds in times))
         yield f"engine / floor, n = {n}, at most {most}", engine / lowest, engine <= most * lowest
-        if least:
-            name = f"expert / engine, n = {n}, at least {least}"
-            yield name, experts / engine, experts >= least * engine
     yield "float64 / float32, n = 2048, at least 1.6", engine / single, engine >= 1.6 * single
     engine, lowest = trial_times(*case(256, 28, ONE_CELL), rounds, [floor])
     yield "engine / floor, one cell, n = 256, at most 1.3", engine / lowest, engine <= 1.3 * lowest

@@ -8,6 +8,7 @@ import xarray as xr
 
 import lssvm_sweep as ls
 from lssvm_sweep.analysis.scaling import option_used
+from lssvm_sweep.cli.results import Comparison
 from lssvm_sweep.report import render
 from lssvm_sweep.report.findings import Findings
 from lssvm_sweep.report.regime import out_of_regime
@@ -82,6 +83,15 @@ def test_surfaces_scale_as_a_run_does(store, theory):
 def test_replay_scales_as_a_run_does(store):
     again = ls.replay(store, trial=3, n=12)["h"].mean("sample")
     np.testing.assert_allclose(again, store["h_mean"].sel(n=12, trial=3).squeeze(), rtol=1e-9)
+
+
+def test_figures_and_tables_name_the_scales(store, capsys):
+    notice = "Gamma is in units of n/tau. The ratio p/n is in units of 5/n."
+    assert notice in " ".join(ls.plot.error(store, x="n").get_suptitle().split())
+    assert notice in ls.table(ls.error_rate(store))
+    assert notice in render(store)
+    Comparison.of(store, "asymptotic").print()
+    assert notice in capsys.readouterr().out
 
 
 def test_an_expression_stays_one_in_the_label_and_the_store(store):

@@ -17,6 +17,16 @@ def gamma_used(ds: xr.Dataset) -> xr.DataArray:
     return ds["gamma"] * _scale(ds, "gamma_scale")
 
 
+def scales_notice(ds: xr.Dataset) -> str:
+    """Say what the labels of gamma and p/n are multiplied by, or return "" if by nothing."""
+    model = ds.attrs.get("model", {})
+    return " ".join(
+        f"{name} is in units of {model[key]}."
+        for key, name in (("grid.gamma_scale", "Gamma"), ("grid.ratio_scale", "The ratio p/n"))
+        if key in model
+    )
+
+
 def option_used(ds: xr.Dataset, name: str) -> xr.DataArray:
     """Return a numeric option of the kernels in each cell, though some may be expressions."""
     option = ds[name]

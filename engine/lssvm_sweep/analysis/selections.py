@@ -11,6 +11,7 @@ import dask.threaded
 import numpy as np
 import xarray as xr
 
+from lssvm_sweep.analysis.scaling import scales_notice
 from lssvm_sweep.arrays import Array, Bools, Ints
 from lssvm_sweep.errors import InputError, suggestion
 from lssvm_sweep.specs import number
@@ -155,7 +156,7 @@ def labelled(result: Mapping[str, xr.Variable], ds: xr.Dataset, **attrs: Any) ->
     require_current(ds)  # A run may have reordered the store while it was being read.
     points = ds["tau"].dims if "tau" in ds.coords else ()
     order = dict.fromkeys([*points, "kernel", "gamma", "classifier", ..., "cls", "quantity"])
-    bare = xr.Dataset(attrs=attrs)
+    bare = xr.Dataset(attrs=attrs | ({"scales": scales} if (scales := scales_notice(ds)) else {}))
     for name in filter(result.__contains__, _LONG_NAMES):
         values = result[name].transpose(*order, missing_dims="ignore")
         bare[name] = (values.dims, values.values, {"long_name": _LONG_NAMES[name]})

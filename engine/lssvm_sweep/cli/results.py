@@ -14,6 +14,7 @@ from lssvm_sweep.analysis.controls import MIN_TRIALS, savings_notice
 from lssvm_sweep.analysis.error_rates import error_rate, unconverged_fits
 from lssvm_sweep.analysis.number_format import PLAIN
 from lssvm_sweep.analysis.recorded import recorded_means, recorded_names
+from lssvm_sweep.analysis.scaling import scales_notice
 from lssvm_sweep.analysis.selections import even_positions, has_lssvm, tables_of
 from lssvm_sweep.analysis.tabulation import (
     Columns,
@@ -66,7 +67,7 @@ def print_summary(study: Study, location: Location) -> None:
                 _print_unconverged(_unconverged(ds.isel(shown)))
     if study.kernels and study.settings.data:
         _print_paragraph(CAVEAT)
-    _print_paragraph(twins_notice(ds))
+    _print_paragraph(_label_notices(ds))
     print(f"\nFor more: lssvm-sweep compare {location}, or lssvm-sweep report {location}")
 
 
@@ -78,8 +79,7 @@ class Comparison:
     by_class: xr.Dataset | None
     """`compare`, if the store has the LS-SVM."""
     unconverged: dict[str, int]
-    twins: str
-    """The notice about points that share their draws, if any do."""
+    label_notices: str
     recorded: xr.Dataset | None
     """`recorded_means`, if the store has recorded any statistic of each fit."""
 
@@ -89,7 +89,7 @@ class Comparison:
         by_class = compare(ds, theory, controls=controls) if has_lssvm(ds) else None
         unconverged = _unconverged(ds) if "classifier" in ds.dims else {}
         recorded = recorded_means(ds) if recorded_names(ds) else None
-        return cls(theory, totals, by_class, unconverged, twins_notice(ds), recorded)
+        return cls(theory, totals, by_class, unconverged, _label_notices(ds), recorded)
 
     def print(self) -> None:
         for total in self.totals:
@@ -102,7 +102,7 @@ class Comparison:
             if "kernel_controlled" in self.by_class:
                 _print_paragraph(savings_notice(self.by_class, self.totals[0]) or _NO_CONTROLS)
             _print_paragraph(CAVEAT)
-        _print_paragraph(self.twins)
+        _print_paragraph(self.label_notices)
 
     def as_latex(self) -> str:
         """The total error rates: one table for the LS-SVM, and one for the classifiers."""
@@ -118,6 +118,11 @@ class Comparison:
         if self.recorded is not None:
             parts.append(self.recorded.drop_sel(quantity="error"))
         write_csv(parts if self.by_class is None else [*parts, self.by_class], file)
+
+
+def _label_notices(ds: xr.Dataset) -> str:
+    """What the labels do not show: their units, and which points share their draws."""
+    return f"{scales_notice(ds)} {twins_notice(ds)}".strip()
 
 
 def _total_error(

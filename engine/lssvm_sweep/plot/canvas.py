@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
+from lssvm_sweep.analysis.scaling import scales_notice
 from lssvm_sweep.plot.cells import Where
 from lssvm_sweep.plot.facets import Facets
 from lssvm_sweep.plot.notation import THEORY_NAMES, literal, printed_width, typeset
@@ -118,6 +119,7 @@ class Canvas:
         assert self.figure is not None
         attrs = self.facets.ds.attrs
         caveat = _NOT_GAUSSIAN if predicts_error and "data" in attrs.get("model", {}) else ""
+        caveat = f"{scales_notice(self.facets.ds)} {caveat}".strip()
         labels = sorted(self.legend, key=lambda label: label in THEORY_NAMES.values())
         handles = [self.legend[label] for label in labels]
         if (ax := self.facets.ax) is not None:

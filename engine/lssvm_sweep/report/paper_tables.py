@@ -139,19 +139,20 @@ def table(result: xr.Dataset, format: Literal["latex", "markdown"] = "latex") ->
         [heading for heading, _ in columns],
         *zip(*(texts for _, texts in columns), strict=True),
     ]
-    note = ", ".join(
+    fixed = ", ".join(
         f"{markup.symbol(dim)} = {markup.value(cells[dim][0], dim)}"
         for dim in dims
         if dim not in varying
     )
+    note = f"At {fixed}. " * bool(fixed) + markup.text(result.attrs.get("scales", ""))
     if format == "markdown":
         rows.insert(1, [":---" if is_text else "---:" for is_text in left])
         lines = [f"| {' | '.join(row)} |" for row in rows]
-        return "\n".join(lines + ["", f"At {note}."] * bool(note))
+        return "\n".join(lines + ["", note.strip()] * bool(note))
     heading, *body = (" & ".join(row) + r" \\" for row in rows)
     alignment = "".join("l" if is_text else "r" for is_text in left)
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", heading, r"\hline", *body, r"\hline"]
-    return "\n".join([f"% At {note}."] * bool(note) + lines + [r"\end{tabular}"])
+    return "\n".join([f"% {note.strip()}"] * bool(note) + lines + [r"\end{tabular}"])
 
 
 def _cells(result: xr.Dataset) -> dict[str, list[Any]]:

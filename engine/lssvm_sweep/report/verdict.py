@@ -16,6 +16,7 @@ from lssvm_sweep.analysis.convergence import (
     rounding_notice,
 )
 from lssvm_sweep.analysis.number_format import TYPESET
+from lssvm_sweep.analysis.scaling import scales_notice
 from lssvm_sweep.analysis.selections import tables_of
 from lssvm_sweep.analysis.theories import Theory
 from lssvm_sweep.analysis.twins import twins_notice
@@ -177,6 +178,8 @@ def warnings(
             f"The solver did not converge in {units.count(stopped, 'fit')}, whose errors are "
             f"counted all the same: {extent(found.unconverged > 0)}."
         )
+    if scales := scales_notice(ds):
+        notes.append(scales)
     if twins := twins_notice(ds):
         notes.append(f"{twins} The verdict counts them once.")
     if found.gaps and (off_centre := off_centre_notice(found.gaps[found.theory])):
