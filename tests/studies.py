@@ -45,8 +45,7 @@ def save(path, **changes):
 
 def run(study, store, client, block_trials=None, listen=lambda event: None, split=False):
     """Returns the run's totals."""
-    place = ClusterOptions(client=client)
-    return sweep(study, Location(store), place, listen, block_trials, split)
+    return sweep(study, Location(store), ClusterOptions(client=client), listen, block_trials, split)
 
 
 class CutShort(Lock):

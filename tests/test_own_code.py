@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 
 import lssvm_sweep as ls
+from lssvm_sweep.runner import edited_code
 from lssvm_sweep.runner.missing import block_of
 from lssvm_sweep.trials.execute import run_block
 from processes import command
@@ -218,6 +219,25 @@ def test_an_edit_that_changes_the_numbers_is_refused(folder, client, old, new, k
     xr.testing.assert_identical(xr.open_zarr(folder / "s.zarr")["status"].load(), before["status"])
     edit(folder, old, old)
     assert (run(folder, client, trials=7)["status"] == 1).all()
+
+
+def test_an_edit_is_checked_at_sizes_for_which_the_study_has_no_trials(folder, client):
+    run(folder, client)
+    edit(folder, "return rng", "return +rng")
+    assert run(folder, client, **{"grid.n": 30, "trials": "n - 28"}).sizes["n"] == 3
+
+
+def test_an_edit_that_the_driver_has_no_room_to_check_is_refused(folder, client, monkeypatch):
+    run(folder, client)
+    edit(folder, "return rng", "return +rng")
+    monkeypatch.setattr(edited_code, "MEMORY_LIMIT", 1)
+    with pytest.raises(ls.InputError, match=r"class2\.sample: .* too large for this machine"):
+        run(folder, client)
+
+
+def test_a_function_without_a_signature_fails_by_its_key():
+    with pytest.raises(ls.RunError, match=r"class2\.sample: math:hypot raised TypeError"):
+        tiny(class2__sample="math:hypot")
 
 
 def test_a_store_is_read_and_reported_where_its_code_does_not_exist(folder, client):

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import xarray as xr
@@ -16,7 +16,6 @@ from lssvm_sweep.runner.sweep import sweep
 from lssvm_sweep.store.dataset import open_dataset
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.merge import merge_stores
-from lssvm_sweep.study.real_data import RealData
 from lssvm_sweep.study.study import Study, StudyLike, as_study
 
 if TYPE_CHECKING:
@@ -75,9 +74,9 @@ def run(
     location = store_of(study, out)
     with progress.showing(quiet) as listen:
         if not quiet:
-            say_what_was_read(study, listen)
-        place = ClusterOptions(client=client, workers=workers)
-        totals = sweep(study, location, place, listen, split=split)
+            study.say_what_was_read(listen)
+        cluster = ClusterOptions(client=client, workers=workers)
+        totals = sweep(study, location, cluster, listen, split=split)
     if totals.failures:
         warnings.warn(failure_notice(totals, location), stacklevel=2)
     ds = open_dataset(location.url)
@@ -90,8 +89,8 @@ def merge(stores: Iterable[str | os.PathLike[str]], out: str | os.PathLike[str])
     """Join stores of one model and seed into a new store, which a run can extend.
 
     A trial that several stores hold counts once, and must agree in all of them. The stores are
-    only read, a chunk at a time. Raises InputError if they differ in more than their titles, their
-    trials and the values on their axes.
+    only read, a chunk at a time. Raises InputError if they differ in more than their titles, the
+    values on their axes, `trials`, `target_se`, `record` and `keep_scores`.
 
     Parameters
     ----------
@@ -123,13 +122,6 @@ def merge(stores: Iterable[str | os.PathLike[str]], out: str | os.PathLike[str])
     for notice in notices:
         warnings.warn(notice, stacklevel=2)
     return open_dataset(out)
-
-
-def say_what_was_read(study: Study, say: Callable[[str], None]) -> None:
-    """For real data: p, the samples of each class, and the labels and columns left out."""
-    if isinstance(study.population, RealData):
-        for caption, text in study.population.summary.items():
-            say(f"{caption:16} {text}")
 
 
 def store_of(study: Study, out: str | os.PathLike[str] | None) -> Location:

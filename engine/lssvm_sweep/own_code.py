@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from importlib import import_module
-from inspect import Parameter, getmodule, isclass, signature
+from inspect import Parameter, Signature, getmodule, isclass, signature
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
@@ -83,7 +83,9 @@ class Code:
         if isclass(found) or not callable(found):
             return ()
         variadic = Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD
-        return tuple(x.name for x in signature(found).parameters.values() if x.kind not in variadic)
+        return tuple(
+            x.name for x in _signature(found).parameters.values() if x.kind not in variadic
+        )
 
     def asked(self, names: Mapping[str, float], positional: int = 0) -> dict[str, float]:
         """Return n and the parameters, as far as the function names them after its positionals.
@@ -98,7 +100,7 @@ class Code:
     def require_call(self, *args: object, **keywords: object) -> None:
         """Refuse at once a function that cannot take such arguments."""
         try:
-            signature(self.load()).bind(*args, **keywords)
+            _signature(self.load()).bind(*args, **keywords)
         except TypeError as error:
             given = ", ".join(map(str, [*args, *keywords]))
             raise InputError(
@@ -117,6 +119,14 @@ class Code:
             yield
         except (Exception, SystemExit) as error:
             raise RunError(f"{self.key}: {self.reference} raised {_traceback(error)}") from None
+
+
+def _signature(function: Callable[..., Any]) -> Signature:
+    """Return a function's signature. One written in C may have none, and is taken to accept all."""
+    try:
+        return signature(function)
+    except ValueError:
+        return signature(lambda *args, **keywords: None)
 
 
 def _traceback(error: BaseException) -> str:

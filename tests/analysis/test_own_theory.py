@@ -56,6 +56,22 @@ def test_a_prediction_for_one_size_is_not_shown_at_another(ds, theorem):
     assert found.notnull().all(["ratio", "c1", "kernel", "gamma"]).values.tolist() == [0, 1, 0]
 
 
+def test_a_classifiers_label_left_by_a_selection_does_not_hide_the_theory(ds):
+    one = ds.isel(classifier=0)
+    mine = xr.Dataset({"error": xr.full_like(one["theory_error"], 0.25)})
+    assert "classifier" in mine.coords
+    assert (ls.compare(one, mine).theory.sel(quantity="error") == 0.25).all()
+    assert np.allclose(ls.error_rate(one, theory=mine).theory, 0.25)
+    assert "own theory" in legend(ls.plot.error(one, "n", theory=mine))
+
+
+@pytest.mark.parametrize("analysis", [ls.compare, ls.convergence, ls.error_rate])
+def test_a_theory_of_classifiers_is_refused_for_the_lssvm(ds, analysis):
+    mine = xr.Dataset({"error": ("classifier", [0.25])}, {"classifier": ["svm(C=2)"]})
+    with pytest.raises(ls.InputError, match="theory: error lies along 'classifier'"):
+        analysis(ds, theory=mine)
+
+
 def test_classifiers_can_have_one_too(ds):
     mine = xr.Dataset({"error": ("classifier", [0.25])}, {"classifier": ["svm(C=2)"]})
     found = ls.error_rate(ds.sel(n=16), of="classifier", theory=mine).theory

@@ -58,6 +58,12 @@ def test_a_figure_is_whole_in_one_column_of_a_journal(mixed, draw):
     assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 7
 
 
+def test_a_styles_figure_size_drops_no_panel(mixed):
+    usual = ls.plot.error(mixed, "n")
+    with mpl.rc_context({"figure.figsize": (6, 4)}):
+        assert len(ls.plot.error(mixed, "n").axes) == len(usual.axes) > 4
+
+
 def test_matplotlibs_own_setting_gives_the_size_too(digits):
     with mpl.rc_context({"figure.figsize": (3.4, 3)}):
         assert ls.plot.error(digits).get_size_inches().tolist() == [3.4, 3]

@@ -109,3 +109,14 @@ def test_p_can_stand_for_n(mixed):
 def test_refuses(mixed, options, message):
     with pytest.raises(ls.InputError, match=message):
         ls.plot.error(mixed, **options)
+
+
+def test_the_svms_theory_is_drawn_with_its_gap(mixed):
+    ds = classifiers(mixed).sel(n=64, c1=0.5).isel(classifier=slice(3))
+    expected = ls.error_rate(ds).squeeze()
+    figure = ls.plot.error(ds, "classifier_C")
+    top, below = figure.axes
+    assert expected.theory.notnull().all()
+    assert "classifier's theory" in legend(figure)
+    assert_allclose(lines(top, "--")[0].get_ydata(), expected.theory)
+    assert_allclose(marked(below)[0][1], expected.simulated - expected.theory)

@@ -128,3 +128,23 @@ def test_a_browser_finds_the_title_as_text_and_every_image(page, tmp_path):
     ).stdout.decode()
     assert "&lt;script&gt;alert(1)&lt;/script&gt; &amp; more</h1>" in dom
     assert dom.count("<img") == len(page.captions)
+
+
+def test_kernels_that_share_no_option_and_a_model_beyond_the_theorem(store_of):
+    kernels = [
+        {"family": "gaussian", "sigma2": [0.01, 0.1, 4]},
+        {"family": "laplace", "sigma": [0.01, 0.1, 4]},
+    ]
+    study = {
+        "trials": 3,
+        "n_test": 16,
+        "keep_scores": 0,
+        "grid": {"n": 32, "ratio": 1, "kernel": kernels},
+        "class2": {"mean": [3], "entries": {"student": 3}},
+    }
+    ds = store_of(study, "two-families")
+    regime = Page(ds).sections["regime"]
+    assert "The theorem gives no prediction" in regime
+    assert "No cell is out" not in regime
+    with pytest.raises(ls.InputError, match="a surface needs two axes"):
+        ls.plot.surface(ds)

@@ -39,7 +39,8 @@ def test_error_rates_are_in_per_cent_under_the_papers_notation():
     result = ls.error_rate(dataset().sel(n=[32], c1=0.5, gamma=1))
     result["simulated"][:], result["se"][:], result["theory"][:] = 0.12345, 0.004, 0.1
     assert ls.table(result).splitlines() == [
-        "% At $n$ = $32$, $p/n$ = $2$.",
+        r"% At $n$ = $32$, $p/n$ = $2$, $c_1$ = $0.5$, $\gamma$ = $1$. "
+        "The prediction is the theorem's.",
         r"\begin{tabular}{lrrr}",
         r"\hline",
         r"kernel & simulated (\%) & theory (\%) & trials \\",

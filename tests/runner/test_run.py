@@ -1,13 +1,18 @@
+import pickle
 import time
 
 import numpy as np
 import pytest
 
 import lssvm_sweep as ls
-from lssvm_sweep.runner import window
+from lssvm_sweep.runner import window, workers
+from lssvm_sweep.runner.jobs import perform
+from lssvm_sweep.runner.missing import block_of
 from lssvm_sweep.runner.plan import plan
+from lssvm_sweep.runner.sizing import Estimates
 from lssvm_sweep.runner.window import Window
 from lssvm_sweep.store import layout
+from lssvm_sweep.store.chunks import ChunkedArray
 from lssvm_sweep.store.location import Location
 from lssvm_sweep.store.verify import verify
 from lssvm_sweep.store.writer import Writer
@@ -163,6 +168,49 @@ def test_a_driver_that_lags_leaves_results_on_the_workers(tmp_path, client, monk
     monkeypatch.setattr(Window, "_land", land_late)
     assert run(tiny(), tmp_path / "s.zarr", client, block_trials=1).trials_done == 12
     assert max(held) == 1
+
+
+def test_a_job_that_fits_no_worker_is_cut_until_it_does(tmp_path, client, monkeypatch):
+    study = tiny(grid__c1=[0.3, 0.5], trials=40, keep_scores=40, n_test=2000)
+    run(study, tmp_path / "roomy.zarr", client)
+    one_trial = Estimates(study).block_bytes(block_of(study, study.points[-1], range(1)))
+    monkeypatch.setattr(Estimates, "theory_bytes", lambda *arguments: 0)
+    monkeypatch.setattr(workers, "budget", lambda limit: 1.2 * one_trial)
+
+    def listen(event):
+        assert "waiting" not in str(event)
+
+    run(study, tmp_path / "tight.zarr", client, listen=listen)
+    assert_identical(load(tmp_path / "tight.zarr"), load(tmp_path / "roomy.zarr"))
+
+
+def test_a_point_that_is_given_up_holds_back_no_other(tmp_path, client, monkeypatch):
+    def lacking_memory(population, packed):
+        if any(point.n == 20 for point in pickle.loads(pickle.loads(packed)[1]).work.points):
+            raise MemoryError
+        return perform(population, packed)
+
+    monkeypatch.setattr(window, "perform", lacking_memory)
+    with pytest.raises(ls.RunError, match=r"n = 20.* lacks memory"):
+        run(tiny(trials=100, target_se=1e-4), tmp_path / "s.zarr", client)
+    status = load(tmp_path / "s.zarr").status
+    assert status.sizes["trial"] == 100
+    assert (status.sel(n=12) == 1).all()
+
+
+def test_an_interrupt_in_mid_flush_leaves_no_status_without_values(tmp_path, client, monkeypatch):
+    encode, interrupts = ChunkedArray._encoded, [KeyboardInterrupt]
+
+    def interrupted(self, chunk):
+        if self.name == "h_var" and self.changes and interrupts:
+            raise interrupts.pop()
+        return encode(self, chunk)
+
+    monkeypatch.setattr(ChunkedArray, "_encoded", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run(tiny(), tmp_path / "s.zarr", client, block_trials=1)
+    run(tiny(), tmp_path / "s.zarr", client)
+    assert load(tmp_path / "s.zarr")[["h_mean", "h_var"]].to_array().notnull().all()
 
 
 def test_plan_needs_no_time_for_trials_that_are_yet_to_run(tmp_path):

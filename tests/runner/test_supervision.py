@@ -5,10 +5,12 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import dask.config
+import distributed
 import psutil
 import pytest
 
@@ -117,9 +119,9 @@ class Slurm:
             "scheduler-options": {"host": "127.0.0.1"},
             "worker-extra-args": ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"],
         }
-        place = ClusterOptions(batch_system="slurm", workers=workers)
+        cluster = ClusterOptions(batch_system="slurm", workers=workers)
         with dask.config.set({f"jobqueue.slurm.{key}": value for key, value in settings.items()}):
-            sweep(study, Location("s.zarr"), place, listen, 1)
+            sweep(study, Location("s.zarr"), cluster, listen, 1)
 
 
 @pytest.fixture
@@ -156,6 +158,23 @@ def test_jobs_are_replaced_if_they_die_before_they_connect_or_end_later(slurm, c
 def test_jobs_that_keep_dying_end_the_run_with_a_pointer_to_their_logs(slurm):
     with pytest.raises(ls.RunError, match=f"6 jobs in a row .* logs are in {slurm.folder}/logs"):
         slurm.run(tiny(), cores=2, workers=3, prologue=["exit 1"])
+
+
+@pytest.mark.slow
+def test_jobs_that_connect_and_end_before_any_result_end_the_run(slurm):
+    def never(rng, size, p):
+        with suppress(ValueError):  # On the driver there is no worker.
+            distributed.get_worker()
+            time.sleep(600)
+        return rng.standard_normal((size, p))
+
+    def end_the_job(event):
+        assert len(slurm.jobs) <= 3
+        if event.workers:
+            slurm.end(slurm.jobs[-1])
+
+    with pytest.raises(ls.RunError, match="3 jobs in a row gave no result"):
+        slurm.run(tiny(class2__sample=never), cores=1, workers=1, on_progress=end_the_job)
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ def fill(location, study, writes=np.inf):
             results |= dict.fromkeys(["h_var", "error", "error_at_zero"], results["h_mean"])
             writer.write([(writer.address(block), results)])
             writer.flush()
-        writer.record("done", 0)
+        writer.set_outcome("done", 0)
 
 
 def read(store):

@@ -13,13 +13,8 @@ from lssvm_sweep.analysis.decision_rules import (
     lssvm_decision,
     trial_error,
 )
-from lssvm_sweep.analysis.selections import (
-    check_choice,
-    has_only_classifiers,
-    labelled,
-    point_axes,
-    prepared,
-)
+from lssvm_sweep.analysis.labelling import labelled
+from lssvm_sweep.analysis.selections import check_choice, has_only_classifiers, point_axes, prepared
 from lssvm_sweep.analysis.streaming import Variables, by_points, over_trials
 from lssvm_sweep.errors import InputError
 

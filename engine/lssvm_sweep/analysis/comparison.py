@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from lssvm_sweep.analysis.controls import (
-    Estimator,
+    Averaging,
     PerTrial,
     as_share,
     check_controls,
@@ -14,7 +14,8 @@ from lssvm_sweep.analysis.controls import (
     warn_if_off_centre,
     with_controls,
 )
-from lssvm_sweep.analysis.selections import labelled, prepared, variable
+from lssvm_sweep.analysis.labelling import labelled
+from lssvm_sweep.analysis.selections import prepared, variable
 from lssvm_sweep.analysis.streaming import Variables, along_quantity, by_points, over_trials
 from lssvm_sweep.analysis.theories import (
     CAVEAT,
@@ -106,7 +107,7 @@ def _theory_and_unit(
     return predicted, xr.Variable.concat(units, "quantity")
 
 
-def _simulated(estimator: Estimator, inputs: Variables) -> Variables:
+def _simulated(estimator: Averaging, inputs: Variables) -> Variables:
     def without(*names: str) -> Variables:
         return {name: values for name, values in inputs.items() if name not in names}
 

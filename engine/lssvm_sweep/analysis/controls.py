@@ -33,7 +33,7 @@ _FALSE_ALARM = 1e-7
 """The chance that a normal control with mean 0 is found to be off centre."""
 
 PerTrial = Callable[[Variables], xr.Variable]
-Estimator = Callable[[Variables, PerTrial], Variables]
+Averaging = Callable[[Variables, PerTrial], Variables]
 """`over_trials`, or `with_controls`."""
 
 

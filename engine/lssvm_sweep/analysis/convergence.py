@@ -8,8 +8,9 @@ from scipy.stats import false_discovery_control
 
 from lssvm_sweep.analysis.comparison import compare, forecast_gaps
 from lssvm_sweep.analysis.fits import MIN_SIZES, either, fit_limit, fit_precise_limit, fit_rate
+from lssvm_sweep.analysis.labelling import labelled
 from lssvm_sweep.analysis.scaling import departures
-from lssvm_sweep.analysis.selections import labelled, prepared, variable
+from lssvm_sweep.analysis.selections import prepared, variable
 from lssvm_sweep.analysis.theories import TheoryLike, with_theory
 from lssvm_sweep.analysis.twins import originals
 from lssvm_sweep.arrays import Array, Floats, Ints

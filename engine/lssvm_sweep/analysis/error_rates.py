@@ -24,11 +24,11 @@ from lssvm_sweep.analysis.decision_rules import (
     lssvm_decision,
     trial_error,
 )
+from lssvm_sweep.analysis.labelling import labelled
 from lssvm_sweep.analysis.scores import kept_trials
 from lssvm_sweep.analysis.selections import (
     check_choice,
     has_only_classifiers,
-    labelled,
     load,
     pick,
     prepared,
@@ -86,11 +86,12 @@ def error_rate(
     (0.087, 0.086)
     """
     check_controls(controls)
-    ds, theory = with_theory(prepared(ds), theory)
-    rule = Rule.checked(threshold, weights, theory)
+    ds = prepared(ds)
     if of is None:
         of = "classifier" if has_only_classifiers(ds) else "lssvm"
     check_choice("of", of, ("lssvm", "classifier"))
+    ds, theory = with_theory(ds, theory, of)
+    rule = Rule.checked(threshold, weights, theory)
     if of == "classifier":
         return _result({+1: classifier_decision(ds, rule)}, ds, rule, controls)
     cut = rule.cut(ds)
@@ -133,7 +134,7 @@ def difference(
     >>> round(ls.difference(ds, {"flip": "f2"}, {"flip": "none"})["simulated"].item(), 2)
     0.25
     """
-    ds, theory = with_theory(prepared(ds), theory)
+    ds, theory = with_theory(prepared(ds), theory, of=None)
     rule = Rule.checked(threshold, weights, theory)
     decisions = {}
     for sign, name, labels in ((+1, "a", a), (-1, "b", b)):

@@ -3,8 +3,9 @@
 import numpy as np
 import xarray as xr
 
+from lssvm_sweep.analysis.labelling import labelled
 from lssvm_sweep.analysis.scores import kept_trials
-from lssvm_sweep.analysis.selections import labelled, prepared
+from lssvm_sweep.analysis.selections import prepared
 from lssvm_sweep.analysis.streaming import Variables, by_points, over_trials
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.trials.block import DONE

@@ -2,7 +2,8 @@
 
 import xarray as xr
 
-from lssvm_sweep.analysis.selections import labelled, prepared
+from lssvm_sweep.analysis.labelling import labelled
+from lssvm_sweep.analysis.selections import prepared
 from lssvm_sweep.analysis.streaming import Variables, along_quantity, by_points, over_trials
 from lssvm_sweep.study.record import stored_record
 from lssvm_sweep.trials.block import DONE

@@ -1,4 +1,4 @@
-"""Selections of a store: checking one, picking cells from it, and labelling its results."""
+"""Selections of a store: checking one, and picking cells from it."""
 
 import math
 from collections.abc import Collection, Hashable, Mapping
@@ -11,7 +11,6 @@ import dask.threaded
 import numpy as np
 import xarray as xr
 
-from lssvm_sweep.analysis.scaling import scales_notice
 from lssvm_sweep.arrays import Array, Bools, Ints
 from lssvm_sweep.errors import InputError, suggestion
 from lssvm_sweep.specs import number
@@ -25,37 +24,8 @@ LEARNERS = ("kernel", "classifier")
 """The dimensions whose labels name a learner."""
 
 _PAIRS_COMPARED = 64
-_WITHIN_A_CELL = ("trial", "kept_trial", "sample")
-_LONG_NAMES = {
-    "simulated": "mean over trials",
-    "se": "standard error over trials",
-    "theory": "prediction of the theory",
-    "trials": "trials counted",
-    "gap": "normalised gap, simulation less theory",
-    "gap_se": "standard error of the gap",
-    "kernel_controlled": "control variates were used",
-    "kernel_control_gain": "plain variance of the estimate over its variance with controls",
-    "kernel_control_off_centre": "the controls are far from their exact means, and were not used",
-    "limit": "limit of the gap as n grows",
-    "limit_se": "standard error of the limit",
-    "limit_bias": "expected error of the limit, from terms left out of the fit",
-    "chi2": "chi-square of the limit's fit",
-    "dof": "degrees of freedom",
-    "p_value": "p-value of a zero limit, adjusted for false discoveries",
-    "consistent": "the limit is consistent with zero",
-    "fit_a": "coefficient of 1/sqrt(n)",
-    "fit_b": "coefficient of 1/n",
-    "theory_fit_c": "coefficient of n^(-3/2)",
-    "theory_fit_d": "coefficient of n^-2",
-    "theory_fit_e": "coefficient of n^(-5/2)",
-    "theory_fit_f": "coefficient of n^-3",
-    "theory_fit_degree": "degree of the limit's fit in 1/sqrt(n)",
-    "rate": "exponent r of gap ~ n^-r",
-    "rate_low": "lower end of the rate's 95% interval",
-    "rate_high": "upper end of the rate's 95% interval",
-    "fit_amplitude": "coefficient of n^-r",
-    "fit_from": "least n in the rate's fit",
-}
+WITHIN_A_CELL = ("trial", "kept_trial", "sample")
+_SUMMED_OVER = {*WITHIN_A_CELL, "cls"}
 
 
 def load(lazy: T) -> T:
@@ -77,7 +47,7 @@ def prepared(ds: xr.Dataset) -> xr.Dataset:
     require_current(ds)
     ds = with_losses_marked(ds)
     ds = ds.assign_coords(load(ds.coords.to_dataset()).coords)
-    for dim in _WITHIN_A_CELL[:2]:
+    for dim in WITHIN_A_CELL[:2]:
         if dim in ds.coords and dim not in ds.dims:
             ds = ds.drop_vars(dim).assign_coords({dim: [ds[dim].item()]})
     _refuse_repeated_trials(ds)
@@ -111,7 +81,7 @@ def variable(ds: xr.Dataset, name: str) -> xr.Variable:
         return ds.variables[name]
     if has_only_classifiers(ds) and not is_of_classifiers(name):
         raise InputError(
-            "this store has classifiers and no LS-SVM, so there are no scores and no theory; "
+            "this store has classifiers and no LS-SVM, so there are no scores and no moments of h; "
             "use error_rate or difference"
         )
     raise InputError(
@@ -151,26 +121,6 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise InputError(f"{name}: {value!r} is unknown; {suggestion(value, choices)}")
 
 
-def labelled(result: Mapping[str, xr.Variable], ds: xr.Dataset, **attrs: Any) -> xr.Dataset:
-    """A result with the coordinates of `ds` that apply to it, its dimensions in their order."""
-    require_current(ds)  # A run may have reordered the store while it was being read.
-    points = ds["tau"].dims if "tau" in ds.coords else ()
-    order = dict.fromkeys([*points, "kernel", "gamma", "classifier", ..., "cls", "quantity"])
-    bare = xr.Dataset(attrs=attrs | ({"scales": scales} if (scales := scales_notice(ds)) else {}))
-    for name in filter(result.__contains__, _LONG_NAMES):
-        values = result[name].transpose(*order, missing_dims="ignore")
-        bare[name] = (values.dims, values.values, {"long_name": _LONG_NAMES[name]})
-    coords = {
-        name: coord.astype(object) if coord.dtype.kind == "T" else coord  # See `open_dataset`.
-        for name, coord in ds.coords.variables.items()
-        if set(coord.dims) <= set(bare.dims) and name not in _WITHIN_A_CELL
-    }
-    return bare.assign_coords(coords).drop_encoding()
-
-
-_SUMMED_OVER = {"trial", "kept_trial", "sample", "cls"}
-
-
 def pick(ds: xr.Dataset, labels: Mapping[str, Any]) -> tuple[xr.Dataset, bool]:
     """The selection with one value on each axis that `labels` touches; and is it a classifier's?"""
     if not isinstance(labels, Mapping):
@@ -182,11 +132,7 @@ def pick(ds: xr.Dataset, labels: Mapping[str, Any]) -> tuple[xr.Dataset, bool]:
     for name, value in labels.items():
         if name not in usable:
             raise InputError(f"{name!r} is no axis or option here; {suggestion(name, usable)}")
-        values = ds[name].values
-        match = _equal(values, value)
-        if not match.any():
-            known = values[(values == values) & (values != "")]
-            raise InputError(f"there is no {name} = {value!r}; choose from {_listed(known)}")
+        match = _matching(name, ds[name].values, value)
         for dim in ds[name].dims:
             matches[dim] = match & matches.get(dim, True)
     for dim, match in matches.items():
@@ -209,22 +155,23 @@ def narrowed(ds: xr.Dataset, name: str, wanted: object) -> xr.Dataset:
     values = load(ds[name]).values
     kept = np.zeros(len(values), bool)
     for value in wanted if isinstance(wanted, list) and wanted else [wanted]:
-        match = _equal(values, number(value) if values.dtype.kind in "iuf" else str(value))
-        if not match.any():
-            known = values[(values == values) & (values != "")]
-            raise InputError(f"there is no {name} = {value!r}; choose from {_listed(known)}")
-        kept |= match
+        kept |= _matching(name, values, number(value) if values.dtype.kind in "iuf" else str(value))
     return ds.isel({ds[name].dims[0]: np.flatnonzero(kept)})
 
 
-def _equal(values: Array, value: object) -> Bools:
-    """Numbers that agree to 12 digits are one value."""
+def _matching(name: str, values: Array, value: object) -> Bools:
+    """Return where a coordinate has this value, to 12 digits. It must have it somewhere."""
     if np.ndim(value):  # type: ignore[arg-type]
         raise InputError(f"expected one value for each label, not {value!r}")
     value = np.asarray(value).item()
     if isinstance(value, Real) and values.dtype.kind in "iuf":
-        return np.isclose(values, float(value), rtol=1e-12, atol=0)
-    return np.asarray(values.astype(object) == value)
+        match = np.isclose(values, float(value), rtol=1e-12, atol=0)
+    else:
+        match = np.asarray(values.astype(object) == value)
+    if not match.any():
+        known = values[(values == values) & (values != "")]
+        raise InputError(f"there is no {name} = {value!r}; choose from {_listed(known)}")
+    return match
 
 
 def _listed(values: Array) -> str:

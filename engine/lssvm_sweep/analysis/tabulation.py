@@ -16,7 +16,7 @@ from lssvm_sweep.analysis.selections import LEARNERS
 Row = Mapping[str, Any]
 """The labels and the variables of one place in a result."""
 Column = Callable[[Row], str]
-Columns = dict[str, Column]
+TableColumns = dict[str, Column]
 """By heading."""
 
 
@@ -79,7 +79,7 @@ def count(name: str) -> Column:
     return lambda row: f"{row[name]:,}"
 
 
-def effort_columns(errors: xr.Dataset) -> Columns:
+def effort_columns(errors: xr.Dataset) -> TableColumns:
     """Return the columns that say what a result of `error_rate` rests on."""
 
     def saved(row: Row) -> str:
@@ -90,7 +90,7 @@ def effort_columns(errors: xr.Dataset) -> Columns:
     return {"trials": count("trials"), **({"controls": saved} if has_controls else {})}
 
 
-def gap_columns(numbers: NumberFormat) -> Columns:
+def gap_columns(numbers: NumberFormat) -> TableColumns:
     """Return the columns for a result of `compare`, `by_quantity`."""
     return {
         "mean gap (sd)": estimate(numbers, "gap h_mean", "gap_se h_mean", 1, "+.3f"),
@@ -100,7 +100,7 @@ def gap_columns(numbers: NumberFormat) -> Columns:
     }
 
 
-def recorded_columns(means: xr.Dataset, numbers: NumberFormat) -> Columns:
+def recorded_columns(means: xr.Dataset, numbers: NumberFormat) -> TableColumns:
     """Return the columns for a result of `recorded_means`, `by_quantity`."""
 
     def column(name: str) -> Column:

@@ -123,11 +123,11 @@ def run(
     from lssvm_sweep.runner.sweep import sweep
 
     location = launch.store_of(loaded, out)
-    place = ClusterOptions(scheduler=scheduler, batch_system=cluster, workers=workers)
+    options = ClusterOptions(scheduler=scheduler, batch_system=cluster, workers=workers)
     try:
         with progress.showing(quiet) as listen:
-            launch.say_what_was_read(loaded, listen)
-            totals = sweep(loaded, location, place, listen, split=split)
+            loaded.say_what_was_read(listen)
+            totals = sweep(loaded, location, options, listen, split=split)
     except KeyboardInterrupt:
         terminal.note("Interrupted. What was finished is kept; run the same command to resume.")
         raise typer.Exit(130) from None

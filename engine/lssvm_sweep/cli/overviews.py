@@ -8,7 +8,6 @@ import xarray as xr
 from lssvm_sweep import units
 from lssvm_sweep.analysis.twins import twins_notice
 from lssvm_sweep.cli.tabular import print_columns
-from lssvm_sweep.launch import say_what_was_read
 from lssvm_sweep.runner.memory import limit_for
 from lssvm_sweep.runner.plan import Plan, plan
 from lssvm_sweep.store.counts import count_trials
@@ -36,7 +35,7 @@ def print_plan(study: Study, location: Location, split: bool = False) -> None:
         "bytes on disk": f"{bound}about {units.size(found.store_bytes)}",
     }
     print(study.title or study.name)
-    say_what_was_read(study, lambda line: print(f"  {line}"))
+    study.say_what_was_read(lambda line: print(f"  {line}"))
     for name, value in lines.items():
         print(f"  {name:16} {value}")
     if twins := twins_notice(_sizes(study)):

@@ -17,8 +17,8 @@ from lssvm_sweep.analysis.recorded import recorded_means, recorded_names
 from lssvm_sweep.analysis.scaling import scales_notice
 from lssvm_sweep.analysis.selections import even_positions, has_lssvm, tables_of
 from lssvm_sweep.analysis.tabulation import (
-    Columns,
     Rows,
+    TableColumns,
     by_quantity,
     effort_columns,
     estimate,
@@ -167,7 +167,9 @@ def _print_gaps(by_class: xr.Dataset, theory: Theory) -> None:
     _print_table(title, cells, cells["trials error"], gap_columns(PLAIN))
 
 
-def _print_table(title: str, values: xr.Dataset, trials: xr.DataArray, columns: Columns) -> None:
+def _print_table(
+    title: str, values: xr.Dataset, trials: xr.DataArray, columns: TableColumns
+) -> None:
     if (found := Rows.of(values, trials > 0, _MOST_ROWS)) is None:
         print(f"\n{title}: no trial has finished.")
         return

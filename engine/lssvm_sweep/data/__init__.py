@@ -1,1 +1,1 @@
-"""Where samples come from: Gaussian mixtures and real data."""
+"""Where samples come from: generated classes, a user's sampler, and real data."""

@@ -14,7 +14,7 @@ from lssvm_sweep.learners.kernel_svm import fit_kernel_svm
 from lssvm_sweep.learners.linear import Loss, fit_linear
 from lssvm_sweep.learners.method import (
     BatchSize,
-    IterationLimit,
+    BoundedCount,
     Layers,
     NonNegative,
     Priors,
@@ -72,13 +72,13 @@ class Svdm(Classifier):
     family: Literal["svdm"] = "svdm"
     defining: ClassVar = ("form", "lam", "C")
     form: Literal["a", "b"] = "a"
-    rank: IterationLimit
+    rank: BoundedCount
     lam: Positive = 1.0
     C: Positive | None = Field(None, validate_default=True)
     """1 by default in form a. Form b has no use for one."""
     centre: Switch = True
     tol: Annotated[Positive, Field(ge=1e-10, le=0.1)] = 1e-4
-    max_iter: IterationLimit = 200
+    max_iter: BoundedCount = 200
 
     @field_validator("C")
     @classmethod
@@ -122,12 +122,12 @@ class Knn(ScikitClassifier):
     family: Literal["knn"] = "knn"
     path: ClassVar = "neighbors.KNeighborsClassifier"
     defining: ClassVar = ("n_neighbors",)
-    n_neighbors: IterationLimit = 5
+    n_neighbors: BoundedCount = 5
     weights: Literal["uniform", "distance"] = "uniform"
     metric: Literal["minkowski", "cosine", "correlation", "canberra", "braycurtis"] = "minkowski"
     p: Annotated[Number, Field(ge=1)] = 2.0
     algorithm: Literal["auto", "brute", "kd_tree", "ball_tree"] = "auto"
-    leaf_size: IterationLimit = 30
+    leaf_size: BoundedCount = 30
 
     @model_validator(mode="before")
     @classmethod
@@ -155,12 +155,12 @@ class Tree(ScikitClassifier):
     path: ClassVar = "tree.DecisionTreeClassifier"
     criterion: Literal["gini", "entropy", "log_loss"] = "gini"
     splitter: Literal["best", "random"] = "best"
-    max_depth: IterationLimit | None = None
+    max_depth: BoundedCount | None = None
     min_samples_split: Annotated[float, count_or_share(2)] = 2
     min_samples_leaf: Annotated[float, count_or_share(1)] = 1
     min_weight_fraction_leaf: Annotated[NonNegative, Field(le=0.5)] = 0.0
     max_features: Annotated[float | str | None, count_or_share(1, "sqrt", "log2")] = None
-    max_leaf_nodes: Annotated[IterationLimit, Field(ge=2)] | None = None
+    max_leaf_nodes: Annotated[BoundedCount, Field(ge=2)] | None = None
     min_impurity_decrease: NonNegative = 0.0
     class_weight: Literal["balanced"] | None = None
     ccp_alpha: NonNegative = 0.0
@@ -185,7 +185,7 @@ class Mlp(ScikitClassifier):
     learning_rate: Literal["constant", "invscaling", "adaptive"] = "constant"
     learning_rate_init: Positive = 1e-3
     power_t: NonNegative = 0.5
-    max_iter: IterationLimit = 200
+    max_iter: BoundedCount = 200
     shuffle: Switch = True
     tol: NonNegative = 1e-4
     momentum: Annotated[NonNegative, Field(le=1)] = 0.9
@@ -195,7 +195,7 @@ class Mlp(ScikitClassifier):
     beta_1: Share = 0.9
     beta_2: Share = 0.999
     epsilon: Positive = 1e-8
-    n_iter_no_change: IterationLimit = 10
+    n_iter_no_change: BoundedCount = 10
 
     def _scikit_options(self) -> dict[str, Any]:
         # Out of reach, so that max_iter is the one limit that can cut L-BFGS short.

@@ -12,9 +12,14 @@ MAX_LAYERS = 16
 
 NonNegative = Annotated[Finite, Field(ge=0)]
 Share = Annotated[Finite, Field(ge=0, lt=1)]
-IterationLimit = Annotated[Count, Field(le=10**6)]
+BoundedCount = Annotated[Count, Field(le=10**6)]
 """A number of iterations, units, samples or the like."""
 Switch = Annotated[StrictBool, BeforeValidator(lambda on: bool(on) if type(on) is np.bool_ else on)]
+
+
+def refuse_a_seed(options: dict[str, Any]) -> None:
+    if "random_state" in options:
+        raise InputError("remove random_state: each trial's comes from the study's seed")
 
 
 class Method(Spec):
@@ -29,8 +34,8 @@ class Method(Spec):
     @model_validator(mode="before")
     @classmethod
     def _refuse_a_seed(cls, table: Any) -> Any:
-        if isinstance(table, dict) and "random_state" in table:
-            raise InputError("remove random_state: each trial's comes from the study's seed")
+        if isinstance(table, dict):
+            refuse_a_seed(table)
         return table
 
     @property
@@ -90,8 +95,8 @@ def _priors(value: object) -> object:
     )
 
 
-Layers = Annotated[tuple[IterationLimit, ...], BeforeValidator(_layers)]
+Layers = Annotated[tuple[BoundedCount, ...], BeforeValidator(_layers)]
 Priors = Annotated[tuple[float, ...], BeforeValidator(_priors)]
 BatchSize = Annotated[
-    IterationLimit | None, BeforeValidator(lambda size: None if size == "auto" else size)
+    BoundedCount | None, BeforeValidator(lambda size: None if size == "auto" else size)
 ]

@@ -13,6 +13,7 @@ from lssvm_sweep.errors import InputError, RunError
 from lssvm_sweep.expressions import Expression
 from lssvm_sweep.learners import scikit
 from lssvm_sweep.learners.classifier import Classifier
+from lssvm_sweep.learners.method import refuse_a_seed
 from lssvm_sweep.learners.training import Fit, TrainingSet
 from lssvm_sweep.own_code import Code
 from lssvm_sweep.specs import Computed, as_plain, as_text, evaluated, number
@@ -29,8 +30,7 @@ def _arguments(table: object, info: ValidationInfo) -> tuple[tuple[str, Any], ..
     for key in table:
         if not (key.isidentifier() and key.isascii()):
             raise InputError(f"{key!r:.80} is not the name of an argument")
-        if key == "random_state":
-            raise InputError("remove random_state: each trial's comes from the study's seed")
+    refuse_a_seed(table)
     return tuple((key, _argument(table[key], info.context or ())) for key in sorted(table))
 
 

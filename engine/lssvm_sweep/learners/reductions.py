@@ -11,7 +11,7 @@ from pydantic import Field
 from lssvm_sweep.arrays import Floats
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.learners import scikit
-from lssvm_sweep.learners.method import IterationLimit, Method, Switch
+from lssvm_sweep.learners.method import BoundedCount, Method, Switch
 from lssvm_sweep.learners.spectrum import spectrum_of
 from lssvm_sweep.learners.training import TrainingSet
 from lssvm_sweep.specs import Positive
@@ -46,7 +46,7 @@ class Projection:
 
 class Reduction(Method):
     tag: ClassVar[str] = "method"
-    rank: IterationLimit
+    rank: BoundedCount
 
     def check(self, n: int, p: int) -> None:
         check_rank(self.rank, n, p, centre=True)
@@ -99,7 +99,7 @@ class Ica(Reduction):
     method: Literal["ica"] = "ica"
     algorithm: Literal["parallel", "deflation"] = "parallel"
     fun: Literal["logcosh", "exp", "cube"] = "logcosh"
-    max_iter: IterationLimit = 200
+    max_iter: BoundedCount = 200
     tol: Positive = 1e-4
 
     def fit(self, train: TrainingSet, seed: int) -> Projection:
@@ -121,9 +121,9 @@ class Factor(Reduction):
 
     method: Literal["factor"] = "factor"
     svd_method: Literal["randomized", "lapack"] = "randomized"
-    iterated_power: Annotated[IterationLimit, Field(le=100)] = 3
+    iterated_power: Annotated[BoundedCount, Field(le=100)] = 3
     rotation: Literal["varimax", "quartimax"] | None = None
-    max_iter: IterationLimit = 1000
+    max_iter: BoundedCount = 1000
     tol: Positive = 1e-2
 
     def fit(self, train: TrainingSet, seed: int) -> Projection:

@@ -20,7 +20,7 @@ from lssvm_sweep.theory.law import Law
 from lssvm_sweep.trials.block import DONE
 
 MAX_SCORES = 10**6
-"""To a class in a panel: more would not change the picture."""
+"""The most scores read for one class of a panel. More would not change the picture."""
 
 _TAIL = 0.001
 """The share of the scores that may lie beyond each end of the axis."""

@@ -6,6 +6,7 @@ kernel along sigma2.
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 
 import numpy as np
 import xarray as xr
@@ -80,6 +81,17 @@ def numeric_axes(ds: xr.Dataset) -> list[str]:
     names = [*axes_of(ds), *(name for learner in LEARNERS for name in options_of(ds, learner))]
     counts = {name: len(levels(ds, name)) for name in names if ds[name].dtype.kind in "iuf"}
     return sorted((name for name in counts if counts[name] > 1), key=lambda name: -counts[name])
+
+
+def surface_axes(
+    ds: xr.Dataset, spare: Sequence[str], x: str | None = None, y: str | None = None
+) -> tuple[str, str] | None:
+    """Complete `x` and `y` from `spare`, skipping a pair of options that no kernel has together."""
+    for pair in product(spare if x is None else [x], spare if y is None else [y]):
+        options = [present(ds[name].values) for name in pair if name in options_of(ds, "kernel")]
+        if (x and y) or (pair[0] != pair[1] and np.all(options, axis=0).any()):
+            return pair
+    return None
 
 
 def select(ds: xr.Dataset, where: Where) -> xr.Dataset:

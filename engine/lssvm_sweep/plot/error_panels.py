@@ -1,6 +1,6 @@
 """Draws error rates and their gaps to the theory: along a numeric axis, or by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -49,8 +49,8 @@ def draw_curves(
             top.plot(at, predicted, color=colour, markevery=alone, **styles.LINES[name], **tick)
             if alone or THEORY_NAMES[name] not in canvas.legend:
                 canvas.legend[THEORY_NAMES[name]] = styles.key(**styles.LINES[name], **tick)
-        if below and theory in series.predicted:
-            gap = series.simulated - series.predicted[theory]
+        if below and (judge := series.judged_by(theory)):
+            gap = series.simulated - series.predicted[judge]
             below[0].errorbar(at, gap, series.interval, **style)
 
     in_per_cent(top.yaxis)
@@ -58,8 +58,13 @@ def draw_curves(
     for ax in below:
         top.tick_params(labelbottom=False)
         ax.axhline(0, **styles.ZERO)
-        ax.set_ylabel(f"gap to\n{THEORY_NAMES[theory]}\n(points)", fontsize=SMALL)
+        ax.set_ylabel(f"gap to\n{_judge_name(styled, theory)}\n(points)", fontsize=SMALL)
         in_per_cent(ax.yaxis, bins=3)
+
+
+def _judge_name(panel: Iterable[Series], theory: Theory) -> str:
+    has_classifiers = any(series.x and "classifier" in series.predicted for series in panel)
+    return "theory" if has_classifiers else THEORY_NAMES[theory]
 
 
 def _draw_level(canvas: Canvas, ax: Axes, series: Series, number: int) -> None:
@@ -69,6 +74,9 @@ def _draw_level(canvas: Canvas, ax: Axes, series: Series, number: int) -> None:
     ax.axhspan(value - interval, value + interval, color=style["color"], alpha=0.15, linewidth=0)
     ax.axhline(value, **style)
     canvas.legend[series.label] = styles.key(**style)
+    if (predicted := series.predicted.get("classifier")) is not None:
+        ax.axhline(predicted.item(), color=style["color"], **styles.LINES["classifier"])
+        canvas.legend[THEORY_NAMES["classifier"]] = styles.key(**styles.LINES["classifier"])
 
 
 def row_labels(rows: Sequence[Level], facets: Facets) -> list[str]:
@@ -99,8 +107,8 @@ def draw_by_name(
         for name, predicted in series.predicted.items():
             main.plot(predicted, at, color="black", linestyle="none", **styles.TICKS[name])
             canvas.legend[THEORY_NAMES[name]] = styles.key(linestyle="none", **styles.TICKS[name])
-        if beside and theory in series.predicted:
-            gap = series.simulated - series.predicted[theory]
+        if beside and (judge := series.judged_by(theory)):
+            gap = series.simulated - series.predicted[judge]
             beside[0].errorbar(gap, at, xerr=series.interval, **style)
 
     for ax in block:
@@ -112,4 +120,4 @@ def draw_by_name(
         in_per_cent(ax.xaxis, bins=5 if ax is main else 3)
     for ax in beside:
         ax.axvline(0, **styles.ZERO)
-        ax.set_xlabel(f"gap to {THEORY_NAMES[theory]}\n(points)", fontsize=SMALL)
+        ax.set_xlabel(f"gap to {_judge_name(styled, theory)}\n(points)", fontsize=SMALL)

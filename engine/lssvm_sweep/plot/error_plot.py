@@ -25,10 +25,10 @@ from lssvm_sweep.plot.series import Series, error_tables, split
 from lssvm_sweep.plot.styles import MAX_SERIES
 
 MAX_ROWS = 60
-"""Of kernels and classifiers, where x is their names."""
+"""The most kernels and classifiers that a plot lists by name."""
 
 _MOST_HUES = 5
-"""That an axis may have to become the hue unasked."""
+"""An axis with at most this many values becomes the hue unasked."""
 
 
 def error(
@@ -79,7 +79,7 @@ def error(
     >>> figure.savefig("error.pdf")
     """
     request = Request(row, col, col_wrap, ax, figsize)
-    ds, theory = with_theory(opened(ds), theory)
+    ds, theory = with_theory(opened(ds), theory, of=None)
     x = _default_x(ds, (hue, row, col)) if x is None else x
     ds = unfolded(ds, {"x": x, "hue": hue, **request.roles})
     along = [name for name in LEARNERS if name in ds.coords] if x in LEARNERS else [x]
@@ -105,7 +105,7 @@ def error(
             f"hue: this makes {len(labels)} series, and the most is {MAX_SERIES}; "
             f"select fewer values of {' or '.join(by)} with .sel()"
         )
-    has_gaps = any(s.x and theory in s.predicted for panel in panels for s in panel)
+    has_gaps = any(s.x and s.judged_by(theory) for panel in panels for s in panel)
     if by_name:
         canvas = _canvas_for_names(facets, x_levels, len(labels), has_gaps)
     else:

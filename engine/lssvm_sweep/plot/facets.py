@@ -18,7 +18,7 @@ from lssvm_sweep.plot.notation import Level
 from lssvm_sweep.trials.block import DONE
 
 MAX_PANELS = 36
-"""That `row` and `col` may ask for."""
+"""The most panels that `row` and `col` may ask for."""
 
 Size = tuple[float, float]
 """Width and height, in inches."""
@@ -75,6 +75,11 @@ class Request:
         return self.size is not None and self.size[0] < _LEAST_WIDE
 
     @property
+    def limits_panels(self) -> bool:
+        """Whether panels give way to the size. Styles set a wide one too, which must drop none."""
+        return self.figsize is not None or self.is_narrow
+
+    @property
     def roles(self) -> dict[str, str | None]:
         return {"row": self.row, "col": self.col}
 
@@ -121,11 +126,9 @@ def arrange(
     `room` is the rows and columns of panels that may be filled unasked, if the size allows.
     """
     row, col = request.row, request.col
-    if size := request.size:
-        columns, rows = (
-            max(int(side / least), 1) for side, least in zip(size, _LEAST_PANEL, strict=True)
-        )
-        room = (min(room[0], rows), min(room[1], columns))
+    size = request.size if request.limits_panels else None
+    if size:
+        room = (min(room[0], _fitting(size)[0]), min(room[1], _fitting(size)[1]))
     free = varying(ds, [*drawn, row, col], *extra)
     counts = {name: len(levels(ds, name)) for name in (*free, row, col) if name}
     if (asked := math.prod(counts[name] for name in (row, col) if name)) > MAX_PANELS:
@@ -162,7 +165,17 @@ def arrange(
 
     used = {owner(ds, name) for name in (*drawn, *placed) if name}
     fixed = {a: levels(ds, a)[0] for a in (*axes_of(ds), *extra) if a not in used}
+    if not size and request.size:
+        most_rows, most_columns = _fitting(request.size)
+        if columns <= most_columns and len(panels) <= most_rows * columns:
+            size = request.size
     return Facets(ds, fixed, panels, columns, request.ax, size)
+
+
+def _fitting(size: Size) -> tuple[int, int]:
+    """Return the rows and the columns of panels that a figure of this size has room for."""
+    columns, rows = (max(int(a / least), 1) for a, least in zip(size, _LEAST_PANEL, strict=True))
+    return rows, columns
 
 
 def _typical(ds: xr.Dataset, name: str) -> Level:

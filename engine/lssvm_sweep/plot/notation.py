@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,13 @@ from lssvm_sweep.analysis.theories import Theory
 Level = float | str
 """One value of an axis."""
 
-THEORY_NAMES: dict[Theory, str] = {
+Prediction = Theory | Literal["classifier"]
+"""What a plot can draw beside a simulation: a theory of the LS-SVM, or that of a classifier."""
+THEORY_NAMES: dict[Prediction, str] = {
     "asymptotic": "theorem",
     "refined": "refined theory",
     "own": "own theory",
+    "classifier": "classifier's theory",
 }
 LSSVM_PREFIX = "LS-SVM, "
 """It sets a kernel's label apart among those of classifiers."""

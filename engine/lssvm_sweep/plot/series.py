@@ -23,7 +23,7 @@ from lssvm_sweep.plot.cells import (
     present,
     select,
 )
-from lssvm_sweep.plot.notation import LSSVM_PREFIX, THEORY_NAMES, Level, typeset
+from lssvm_sweep.plot.notation import LSSVM_PREFIX, THEORY_NAMES, Level, Prediction, typeset
 from lssvm_sweep.store.variables import CLASSIFIERS
 
 
@@ -36,14 +36,18 @@ class Series:
     simulated: Floats
     interval: Floats
     """Half the width of the 95% interval."""
-    predicted: Mapping[Theory, Floats]
+    predicted: Mapping[Prediction, Floats]
     """Of the theories that say something."""
+
+    def judged_by(self, theory: Theory) -> Prediction | None:
+        """Return the prediction that this series has a gap to: `theory`, or a classifier's own."""
+        return next((name for name in self.predicted if name in (theory, "classifier")), None)
 
 
 def error_tables(
     ds: xr.Dataset, threshold: Threshold, weights: Weights, theory: Theory, controls: bool
 ) -> dict[str, xr.Dataset]:
-    """`error_rate` by kind of learner; the LS-SVM's has `theory_<name>` for each theory.
+    """`error_rate` by kind of learner, with `theory_<name>` for each of its predictions.
 
     Neither has the other's coordinates, which a selection would leave on it as scalars.
     """
@@ -62,7 +66,8 @@ def error_tables(
         tables["kernel"] = result
         threshold = "offset"
     if CLASSIFIERS in tables_of(ds):
-        tables["classifier"] = error_rate(classifiers_only(ds), threshold, weights)
+        result = error_rate(classifiers_only(ds), threshold, weights)
+        tables["classifier"] = result.assign(theory_classifier=result["theory"])
     return tables
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.lines import Line2D
 
-from lssvm_sweep.analysis.theories import Theory
+from lssvm_sweep.plot.notation import Prediction
 
 Style = dict[str, Any]
 
@@ -14,15 +14,17 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 
 MAX_SERIES = len(_MARKERS)
 
-LINES: dict[Theory, Style] = {
+LINES: dict[Prediction, Style] = {
     "asymptotic": {"linestyle": (0, (4, 2)), "linewidth": 1.1},
     "refined": {"linestyle": "-", "linewidth": 1.1},
     "own": {"linestyle": (0, (1, 1)), "linewidth": 1.8},
+    "classifier": {"linestyle": (0, (9, 1.5)), "linewidth": 1.1},
 }
-TICKS: dict[Theory, Style] = {
+TICKS: dict[Prediction, Style] = {
     "asymptotic": {"marker": "x", "markersize": 7, "markeredgewidth": 0.9, "zorder": 4},
     "refined": {"marker": "+", "markersize": 10, "markeredgewidth": 0.9, "zorder": 4},
     "own": {"marker": "1", "markersize": 11, "markeredgewidth": 0.9, "zorder": 4},
+    "classifier": {"marker": "2", "markersize": 11, "markeredgewidth": 0.9, "zorder": 4},
 }
 """For a prediction that has no neighbour to be joined to."""
 ZERO: Style = {"color": "0.55", "linewidth": 0.7, "zorder": 0}

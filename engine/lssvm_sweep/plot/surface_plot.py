@@ -86,7 +86,10 @@ def surface(
     ds, theory = with_theory(cells.lssvm_only(cells.opened(ds)), theory)
     if Rule.checked(threshold, weights, theory).threshold != "offset" and quantity != "error":
         raise InputError(f"threshold: it does not apply to {quantity}; leave it out")
-    x, y = _two_axes(ds, x, y, (row, col))
+    spare = [name for name in cells.numeric_axes(ds) if name not in (row, col)]
+    if (axes := cells.surface_axes(ds, spare, x, y)) is None:
+        raise InputError("a surface needs two axes with several values each; try plot.error")
+    x, y = axes
     extra = () if quantity == "error" else ("cls",)
     ds = cells.unfolded(ds, {"x": x, "y": y, **request.roles}, *extra)
     facets = arrange(cells.having(ds, "kernel", (x, y)), (x, y), request, *extra, room=(4, 1))
@@ -139,16 +142,6 @@ def surface(
         if heading := canvas.heading(where):
             block[0].set_title(heading, loc="left", pad=20, fontsize=SMALL + 0.5)
     return canvas.finish(predicts_error=quantity == "error")
-
-
-def _two_axes(
-    ds: xr.Dataset, x: str | None, y: str | None, taken: Sequence[str | None]
-) -> tuple[str, str]:
-    spare = (name for name in cells.numeric_axes(ds) if name not in (x, y, *taken))
-    x, y = (next(spare, None) if name is None else name for name in (x, y))
-    if x is None or y is None:
-        raise InputError("a surface needs two axes with several values each; try plot.error")
-    return x, y
 
 
 def _norm(values: Floats, quantity: str) -> Normalize:

@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a store."""
+"""Results in writing: one self-contained HTML page about a store, and tables for a paper."""
 
 from lssvm_sweep.report.page import render
 

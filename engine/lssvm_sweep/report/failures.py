@@ -26,6 +26,13 @@ def failed_cells(whole: xr.Dataset) -> list[Reason]:
     return [reason for each in reasons for reason in _by_reason(each)]
 
 
+def theorem_refusals(found: Findings) -> list[Reason]:
+    """Leave out the cells where its variance is 0, which are listed as out of its regime."""
+    if "theory_reason" not in (ds := found.ds):
+        return []
+    return _by_reason(ds["theory_reason"].where(ds["theory_var"].isnull().any("cls"), ""))
+
+
 def refined_refusals(found: Findings) -> list[Reason]:
     return _by_reason(found.ds["refined_reason"]) if "refined_reason" in found.ds else []
 

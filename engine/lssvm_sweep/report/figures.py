@@ -16,7 +16,7 @@ from lssvm_sweep.analysis.recorded import ERROR_NAMES, recorded_names
 from lssvm_sweep.analysis.selections import LEARNERS, has_lssvm, point_axes, thinned
 from lssvm_sweep.analysis.theories import STORED_THEORIES
 from lssvm_sweep.arrays import Floats, Ints
-from lssvm_sweep.plot.cells import levels, lssvm_only, numeric_axes, unfolded
+from lssvm_sweep.plot.cells import levels, lssvm_only, numeric_axes, surface_axes, unfolded
 from lssvm_sweep.plot.error_plot import MAX_ROWS
 from lssvm_sweep.plot.facets import by_interest
 from lssvm_sweep.plot.notation import THEORY_NAMES, Level, symbol
@@ -71,13 +71,18 @@ def _choices(found: Findings) -> Iterator[Choice]:
         yield caption + remark * bool(left_out), draw
 
 
+def _long_axes(ds: xr.Dataset) -> list[str]:
+    """Return the axes and options that have values enough for a curve, the longest first."""
+    return [name for name in numeric_axes(ds) if len(levels(ds, name)) > 2]
+
+
 def without_repeats(found: Findings) -> xr.Dataset:
     """Return the store without the gammas and kernels whose panels would look like another's.
 
     The longest axis stays whole. If no axis is long, the figures compare these very settings.
     """
     ds, errors = found.ds, found.errors.get("kernel")
-    long = [name for name in numeric_axes(ds) if len(levels(ds, name)) > 2]
+    long = _long_axes(ds)
     if errors is None or not long:
         return ds
     rates = errors[["simulated", *(f"theory_{name}" for name in STORED_THEORIES)]].to_dataarray()
@@ -110,7 +115,7 @@ def _convergence(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
 
 
 def _error_rates(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
-    curves = [name for name in numeric_axes(ds) if len(levels(ds, name)) > 2][:_MOST_CURVES]
+    curves = _long_axes(ds)[:_MOST_CURVES]
     learners = [name for name in LEARNERS if name in ds.coords]
     names = sum(len(levels(ds, name)) for name in learners)
     if (names > 1 and not curves) or ("classifier" in learners and not _curves_suffice(ds)):
@@ -159,9 +164,8 @@ def _recorded(ds: xr.Dataset) -> Iterator[Choice]:
 
 
 def _of_the_lssvm(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
-    long = [name for name in numeric_axes(ds) if len(levels(ds, name)) > 2]
-    if len(long) > 1:
-        x, y = long[:2]
+    if axes := surface_axes(ds, _long_axes(ds)):
+        x, y = axes
         yield (
             f"The error over {symbol(x)} and {symbol(y)}.",
             partial(plot.surface, ds, x, y, **found.options),

@@ -33,6 +33,7 @@ def render(ds: xr.Dataset, theory: Theory = "asymptotic", controls: bool = True)
         caveat=CAVEAT,
         figures=figures.figures(found),
         tables=result_tables.tables(found),
+        theorem_refusals=failures.theorem_refusals(found),
         refusals=failures.refined_refusals(found),
         svm_refusals=failures.svm_refusals(found),
         failures=failed,

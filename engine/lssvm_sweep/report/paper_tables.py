@@ -12,12 +12,13 @@ import xarray as xr
 from lssvm_sweep.analysis.number_format import supported_digits
 from lssvm_sweep.analysis.selections import LEARNERS, check_choice, load, tables_of
 from lssvm_sweep.errors import InputError
-from lssvm_sweep.plot.notation import learner_text, symbol, tex_symbol, value_text
+from lssvm_sweep.plot.notation import THEORY_NAMES, learner_text, symbol, tex_symbol, value_text
 from lssvm_sweep.specs import digits
 
 MAX_TABLE_ROWS = 10_000
 
 _ERROR_RATES = ("simulated", "theory", "excess")
+_OTHER_AXES = ("kernel", "gamma", "classifier", "threshold", "cls", "quantity")
 _LATEX_ESCAPES = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -97,8 +98,9 @@ _MARKUPS = {
 def table(result: xr.Dataset, format: Literal["latex", "markdown"] = "latex") -> str:
     """Write a result as a table, with each estimate to the digits that its standard error supports.
 
-    There is a row for each cell that has trials, and a column for each variable. An axis with one
-    value is named beneath the table, which in LaTeX is a comment. Total errors are in per cent.
+    There is a row for each cell that has trials, and a column for each variable. A note names
+    each axis that has one value, and the theory; in LaTeX it is a comment. Total errors are in per
+    cent.
 
     Parameters
     ----------
@@ -139,12 +141,7 @@ def table(result: xr.Dataset, format: Literal["latex", "markdown"] = "latex") ->
         [heading for heading, _ in columns],
         *zip(*(texts for _, texts in columns), strict=True),
     ]
-    fixed = ", ".join(
-        f"{markup.symbol(dim)} = {markup.value(cells[dim][0], dim)}"
-        for dim in dims
-        if dim not in varying
-    )
-    note = f"At {fixed}. " * bool(fixed) + markup.text(result.attrs.get("scales", ""))
+    note = _note(result, {dim: cells[dim][0] for dim in dims if dim not in varying}, markup)
     if format == "markdown":
         rows.insert(1, [":---" if is_text else "---:" for is_text in left])
         lines = [f"| {' | '.join(row)} |" for row in rows]
@@ -153,6 +150,25 @@ def table(result: xr.Dataset, format: Literal["latex", "markdown"] = "latex") ->
     alignment = "".join("l" if is_text else "r" for is_text in left)
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", heading, r"\hline", *body, r"\hline"]
     return "\n".join([f"% {note.strip()}"] * bool(note) + lines + [r"\end{tabular}"])
+
+
+def _note(result: xr.Dataset, single: dict[str, Any], markup: _Markup) -> str:
+    """Say what every row has in common. `single` holds the dimensions that have one value."""
+    axes = ["n", "ratio" if "ratio" in result.coords else "p", "c1"]
+    axes += [*result.attrs.get("parameters", "").split(), *_OTHER_AXES]
+    selected = {x: result[x].item() for x in axes if x in result.coords and not result[x].ndim}
+    fixed = selected | single
+    at = ", ".join(
+        f"{markup.symbol(name)} = {markup.value(fixed[name], name)}"
+        for name in dict.fromkeys([*axes, *fixed])
+        if name in fixed
+    )
+    sentences = [result.attrs.get("scales", "")]
+    if result.attrs.get("weights") == "balanced":
+        sentences.append("The classes have equal weights.")
+    if (theory := result.attrs.get("theory")) in THEORY_NAMES and {"theory", "gap"} & {*result}:
+        sentences.append(f"The prediction is the {THEORY_NAMES[theory]}'s.")
+    return f"At {at}. " * bool(at) + markup.text(" ".join(sentences))
 
 
 def _cells(result: xr.Dataset) -> dict[str, list[Any]]:

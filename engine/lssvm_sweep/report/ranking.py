@@ -9,7 +9,7 @@ import xarray as xr
 
 from lssvm_sweep import units
 from lssvm_sweep.analysis.best_settings import result_name
-from lssvm_sweep.analysis.error_rates import difference
+from lssvm_sweep.analysis.error_rates import difference, error_rate
 from lssvm_sweep.analysis.estimates import half_width
 from lssvm_sweep.analysis.number_format import TYPESET
 from lssvm_sweep.analysis.twins import is_original
@@ -30,13 +30,13 @@ def ranking(found: Findings) -> Iterator[str]:
         gammas = levels(ds, "gamma")
         learners += [{"kernel": k, "gamma": g} for k in levels(ds, "kernel") for g in gammas]
     points = ds["tau"].size
+    # Without controls, so that the order agrees with the paired differences and with `best`.
+    tables = [found.errors["classifier"], *([error_rate(ds)] if "kernel" in found.errors else [])]
     means, ses = (
-        np.hstack(
-            [found.errors[kind][name].values.reshape(points, -1) for kind in reversed(found.errors)]
-        )
+        np.hstack([table[name].values.reshape(points, -1) for table in tables])
         for name in ("simulated", "se")
     )
-    trials = sum(t["trials"].values.reshape(points, -1).sum(1) for t in found.errors.values())
+    trials = sum(t["trials"].values.reshape(points, -1).sum(1) for t in tables)
     distinct = is_original(ds["tau"].copy(data=np.reshape(trials, ds["tau"].shape)), ds)
     (measured,) = np.nonzero(np.isfinite(means).any(axis=1) & distinct.values.ravel())
     order = np.argsort(means[measured], axis=1, kind="stable")

@@ -99,12 +99,17 @@ def _conditions(found: "Findings") -> Iterator[tuple[str, xr.DataArray | bool]]:
         )
         yield (
             "The covariances are far apart: their traces differ by more than their mean.",
-            (ds["trace_gap"] / p) ** 0.5 > tau / 2,
+            ((ds["trace_gap"] / p) ** 0.5 > tau / 2) & _is_of_distances(ds),
         )
     yield (
         f"A class has fewer than {_LEAST_SIZE} training samples, or p is below {_LEAST_SIZE}.",
         (ds["n1"] < _LEAST_SIZE) | (n - ds["n1"] < _LEAST_SIZE) | (p < _LEAST_SIZE),
     )
+
+
+def _is_of_distances(ds: xr.Dataset) -> xr.DataArray | bool:
+    """A kernel of inner products is expanded about 0, whatever the classes' traces."""
+    return ~ds["kernel_family"].isin(["linear", "inner"]) if "kernel_family" in ds.coords else True
 
 
 def _far_off(found: "Findings") -> xr.DataArray:

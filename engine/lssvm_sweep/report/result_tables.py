@@ -10,8 +10,8 @@ from lssvm_sweep.analysis.convergence import limit_uncertainty
 from lssvm_sweep.analysis.number_format import TYPESET
 from lssvm_sweep.analysis.recorded import recorded_means, recorded_names
 from lssvm_sweep.analysis.tabulation import (
-    Columns,
     Row,
+    TableColumns,
     by_quantity,
     count,
     effort_columns,
@@ -134,7 +134,7 @@ def _limits(found: Findings) -> TextTable | None:
         best, low, high = (TYPESET.number(row[name]) for name in ("rate", "rate_low", "rate_high"))
         return f"{best} [{low}, {high}]"
 
-    columns: Columns = {
+    columns: TableColumns = {
         "limit": lambda row: TYPESET.estimate(row["limit"], row["_uncertainty"], form),
         "consistent with 0": lambda row: "yes" if row["consistent"] else "NO",
         "χ² / dof": lambda row: (
@@ -164,13 +164,13 @@ def _statistics(found: Findings) -> TextTable | None:
     ds = found.ds.reset_coords("tau")
     names = [name for name in _STATISTICS if name in ds]
 
-    def column(name: str) -> Columns:
+    def column(name: str) -> TableColumns:
         return {_STATISTICS[name]: lambda row: TYPESET.number(row[name], ".4g")}
 
     return tabulate(
         "How the classes differ",
-        "The three terms that drive the theorem, as in the slides' table, and the point about "
-        "which it expands the kernel. Only the first is a difference in means.",
+        "The three terms that drive the theorem, as in Liao and Couillet's table, and the point "
+        "about which it expands the kernel. Only the first is a difference in means.",
         ds[names],
         ds["tau"].notnull(),
         {heading: text for name in names for heading, text in column(name).items()},

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import xarray as xr
 
 from lssvm_sweep.analysis.selections import LEARNERS
-from lssvm_sweep.analysis.tabulation import Columns, Rows
+from lssvm_sweep.analysis.tabulation import Rows, TableColumns
 from lssvm_sweep.plot.cells import levels
 from lssvm_sweep.plot.notation import described, symbol, value_text
 
@@ -27,7 +27,7 @@ class TextTable:
 
 
 def tabulate(
-    title: str, note: str, values: xr.Dataset, shown: xr.DataArray, columns: Columns
+    title: str, note: str, values: xr.Dataset, shown: xr.DataArray, columns: TableColumns
 ) -> TextTable | None:
     """A row for each place where `shown` is true, or an even sample of them; None for no row."""
     if (found := Rows.of(values, shown, MAX_ROWS)) is None:

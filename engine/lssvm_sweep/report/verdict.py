@@ -59,7 +59,7 @@ def _of_theory(found: Findings) -> Iterator[str]:
     if saved := savings_notice(found.gaps[found.theory], found.errors["kernel"]):
         yield saved
     if found.limits is None and not found.untestable.any():
-        why = found.why_no_limits or "no cell has a gap at three sizes yet"
+        why = found.why_no_limits or "no cell has both trials and a prediction at three sizes"
         yield f"Whether the gaps vanish as n grows is not tested: {why}."
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -23,10 +23,9 @@ from lssvm_sweep.study.point import Point
 from lssvm_sweep.study.predictions import Cells, theories
 from lssvm_sweep.trials.block import Block
 from lssvm_sweep.trials.statistics import result_bytes
-from lssvm_sweep.validation import formula
 
 _MOST_PREDICTED_CELLS = 2**16
-_BYTES_PER_PREDICTION = 100
+_RESULT_BYTES_PER_CELL = 100
 
 
 @dataclass
@@ -91,8 +90,19 @@ class Backlog:
         singles = (replace(b, trials=range(t, t + 1)) for b in job.work.blocks for t in b.trials)
         return [self._trials.job([block]) for block in singles]
 
+    def halves(self, job: Job, available: float) -> list[Job]:
+        """Return the job cut in two, or nothing if no trial of it would fit in so many bytes."""
+        blocks = job.work.blocks if isinstance(job.work, Trials) else []
+        if all(self._trials.job([first_trials(b, 1)]).memory > available for b in blocks):
+            return []
+        if len(blocks) == 1:
+            trials, middle = blocks[0].trials, len(blocks[0].trials) // 2
+            blocks = [replace(blocks[0], trials=t) for t in (trials[:middle], trials[middle:])]
+        middle = len(blocks) // 2
+        return [self._trials.job(blocks[:middle]), self._trials.job(blocks[middle:])]
+
     def abandon(self, job: Job) -> None:
-        """Give up a job of one point and, if it is of trials, the rest: they would fare alike."""
+        """Give up a job of one point. That point's other trials would fail too, so they go too."""
         if isinstance(job.work, Trials):
             self._trials.drop(job.work.points[0])
         else:
@@ -111,7 +121,9 @@ class _TrialQueue:
         found = tiles(store.study, store.reader)
         self._tile_of = {point: tile for tile in found for point in tile.points}
         self._stages = {tile: self._stages_of(tile) for tile in found}
-        self._unwritten: dict[Tile, int] = {}
+        self._unwritten: dict[Tile, Counter[Point]] = {}
+        """The trials that each point still owes to its tile's present stage."""
+        self._dropped: set[Point] = set()
         first = [stretch for tile in found for stretch in self._next_stage(tile)]
         # The slowest trials start first, so that the run does not end on one of them.
         self._stretches = deque(sorted(first, key=lambda s: -estimates.trial_seconds(s.blocks[0])))
@@ -188,16 +200,23 @@ class _TrialQueue:
     def finish(self, work: Trials) -> None:
         for block in work.blocks:
             self._totals.trials_done += len(block.trials)
-            self._unwritten[tile := self._tile_of[block.point]] -= len(block.trials)
-            if not self._unwritten[tile]:
-                self._stretches.extendleft(reversed(self._next_stage(tile)))
+            self._count_off(block.point, len(block.trials))
+
+    def _count_off(self, point: Point, trials: int) -> None:
+        unwritten = self._unwritten[tile := self._tile_of[point]]
+        if unwritten[point] > trials:
+            unwritten[point] -= trials
+        elif unwritten.pop(point, 0) and not unwritten:
+            self._stretches.extendleft(reversed(self._next_stage(tile)))
 
     def drop(self, point: Point) -> None:
+        self._dropped.add(point)
         kept = (
             replace(s, blocks=[b for b in s.blocks if b.point is not point])
             for s in self._stretches
         )
         self._stretches = deque(stretch for stretch in kept if stretch.blocks)
+        self._count_off(point, point.trials)
 
     def _next_stage(self, tile: Tile) -> list[Stretch]:
         stage = [
@@ -206,8 +225,10 @@ class _TrialQueue:
         ]
         blocks = [block for stretch in stage for block in stretch.blocks]
         seconds = sum(map(self._estimates.seconds, blocks))
-        self._unwritten[tile] = sum(len(block.trials) for block in blocks)
-        self._totals.trials += self._unwritten[tile]
+        unwritten = self._unwritten[tile] = Counter()
+        for block in blocks:
+            unwritten[block.point] += len(block.trials)
+        self._totals.trials += unwritten.total()
         self._totals.seconds += seconds
         self.seconds_queued += seconds
         return stage
@@ -217,7 +238,8 @@ class _TrialQueue:
         store, study, points = self._store, self._store.study, list(tile.points)
         for trials in stages(study, tile):
             if trials.start:
-                if points := [point for point in points if point.trials > trials.start]:
+                points = [x for x in points if x.trials > trials.start and x not in self._dropped]
+                if points:
                     points = short_of_target(study, store.reader, tile, points, trials.start)
                 if not points:
                     return
@@ -243,12 +265,10 @@ class _TheoryQueue:
     def _missing(self) -> Iterator[Predictions]:
         study, reader, members = self._store.study, self._store.reader, self._store.grid.members
         points = {reader.index(point): point for point in study.points}
-        # The study's count of trials may make no sense at the sizes of the store's other studies.
-        others = replace(study, settings=study.settings.model_copy(update={"trials": formula(1)}))
 
         def point_at(index: tuple[int, ...]) -> Point:
-            labels = zip(study.grid.axes, index, strict=True)
-            return points.get(index) or others.point({dim: members[dim][i] for dim, i in labels})
+            at = zip(study.grid.axes, index, strict=True)
+            return points.get(index) or study.stored_point({dim: members[dim][i] for dim, i in at})
 
         for theory in theories(self._store.grid):
             for positions, indices in missing_predictions(reader, theory):
@@ -274,12 +294,12 @@ class _TheoryQueue:
     def job(self, work: Predictions) -> Job:
         memory = max(self._estimates.theory_bytes(work.theory, point) for point in work.points)
         cells = len(work.points) * math.prod(map(len, work.positions.values()))
-        return Job(work, memory, result_bytes=cells * _BYTES_PER_PREDICTION)
+        return Job(work, memory, result_bytes=cells * _RESULT_BYTES_PER_CELL)
 
     def finish(self, work: Predictions, finished: Finished) -> None:
         self.point_seconds[work.theory_name] = max(finished.wall_seconds / len(work.points), 1e-5)
         for name, values in finished.results[0].items():
-            self._store.merge(name, values, work.indices, work.positions)
+            self._store.fill_in(name, values, work.indices, work.positions)
 
 
 def _part(work: Predictions, start: int, stop: int | None) -> Predictions:

@@ -28,7 +28,12 @@ from lssvm_sweep.errors import InputError, suggestion
 from lssvm_sweep.runner.events import Listener
 from lssvm_sweep.runner.memory import limit_for
 from lssvm_sweep.runner.needs import Needs, strip_count
-from lssvm_sweep.runner.supervision import BatchSupervisor, LocalSupervisor, Supervisor
+from lssvm_sweep.runner.supervision import (
+    CLOSE_SECONDS,
+    BatchSupervisor,
+    LocalSupervisor,
+    Supervisor,
+)
 from lssvm_sweep.runner.workers import SupervisedClient, check_workers
 
 _BATCH_SYSTEMS = {
@@ -39,7 +44,7 @@ _BATCH_SYSTEMS = {
     "htcondor": "HTCondor",
 }
 _LOOPBACK = "127.0.0.1"
-_CONNECT_SECONDS = _CLOSE_SECONDS = 10
+_CONNECT_SECONDS = 10
 _OWN_SETTINGS = {
     # Dask's memory manager would take the data from a worker that is idle for a moment.
     "distributed.scheduler.active-memory-manager.start": False,
@@ -96,19 +101,19 @@ class ClusterOptions:
 
 
 def prepare(
-    place: ClusterOptions, needs: Needs, stack: ExitStack, listen: Listener
+    cluster: ClusterOptions, needs: Needs, stack: ExitStack, listen: Listener
 ) -> Callable[[], Client]:
-    """Refuse a place that cannot meet the `needs`, starting no worker. Returns what starts them.
+    """Refuse a cluster that cannot meet the `needs`, starting no worker. Returns what starts them.
 
     Whatever is opened or started is closed with `stack`.
     """
-    if place.batch_system:
-        return _batch(place.batch_system, place.workers or 1, needs, stack, listen)
-    if client := place.client or (place.scheduler and _connect(place.scheduler, stack)):
+    if cluster.batch_system:
+        return _batch(cluster.batch_system, cluster.workers or 1, needs, stack, listen)
+    if client := cluster.client or (cluster.scheduler and _connect(cluster.scheduler, stack)):
         check_workers(client, needs)
         return lambda: client
     needs.require([MEMORY_LIMIT], "this machine")
-    workers = _local_count(place.workers or CPU_COUNT, needs, listen)
+    workers = _local_count(cluster.workers or CPU_COUNT, needs, listen)
     _allow_open_files(workers)
     return lambda: _local(workers, stack, listen)
 
@@ -197,7 +202,7 @@ def _supervised(cluster: SpecCluster, supervisor: Supervisor, stack: ExitStack) 
 def close(cluster: SpecCluster) -> None:
     """Dask can wait for ever on a worker that was just restarting. It ends with this process."""
     with suppress(TimeoutError):
-        cluster.close(timeout=_CLOSE_SECONDS)
+        cluster.close(timeout=CLOSE_SECONDS)
 
 
 @contextmanager

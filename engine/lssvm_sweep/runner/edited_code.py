@@ -6,24 +6,26 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from distributed.system import MEMORY_LIMIT
 
 from lssvm_sweep.arrays import Array, Bools
 from lssvm_sweep.errors import InputError
 from lssvm_sweep.learners.classifiers import Classifier
+from lssvm_sweep.learners.lssvm.packed import MAX_ORDER
 from lssvm_sweep.learners.own_estimator import Estimator
 from lssvm_sweep.own_code import Code
 from lssvm_sweep.runner.events import Listener
+from lssvm_sweep.runner.memory import budget
+from lssvm_sweep.store.chunks import Region
 from lssvm_sweep.store.identity import edited, edited_statistics
 from lssvm_sweep.store.reader import Reader
 from lssvm_sweep.store.results import Results
 from lssvm_sweep.store.variables import CLASSIFIERS, LSSVM, Table
 from lssvm_sweep.study.study import Study
-from lssvm_sweep.trials.block import DONE, Block
+from lssvm_sweep.trials.block import DONE, ROUNDING, Block
+from lssvm_sweep.trials.cost import block_bytes
 from lssvm_sweep.trials.execute import run_block
 from lssvm_sweep.trials.recording import is_absent
-
-_ROUNDING = {"float64": 1e-6, "float32": 1e-3}
-"""The change in the mean of h, in standard deviations, that another machine's rounding may make."""
 
 
 def require_same_numbers(study: Study, store: Reader, listen: Listener) -> None:
@@ -31,7 +33,14 @@ def require_same_numbers(study: Study, store: Reader, listen: Listener) -> None:
     for code, block, agrees in _checks(study, store) if store.arrays else ():
         changed = f"{code.key}: {code.reference} has changed since the last run, and"
         trial = f"trial {block.trials[0]} at {block.point}"
-        if not agrees(run_block(study.population.at(block.point), block)):
+        model = study.population.at(block.point)
+        is_too_long = bool(block.kernels) and block.point.n > MAX_ORDER
+        if is_too_long or block_bytes(model, block) > budget(MEMORY_LIMIT):
+            raise InputError(
+                f"{changed} {trial} is too large for this machine to check that it gives the "
+                "same numbers; undo the change, or use another store"
+            )
+        if not agrees(run_block(model, block)):
             remedy = "give it another name, " * bool(block.record)
             raise InputError(
                 f"{changed} {trial} now gives other numbers than {store.location} holds; "
@@ -51,12 +60,12 @@ def _checks(study: Study, store: Reader) -> Iterator[tuple[Code, Block, Callable
         for table, cells in ways:
             if place := _first_finished(store, table, cells):
                 block = _block_at(study, store, table, place, classifiers)
-                yield code, block, partial(_agree, store, table, place, _ROUNDING[block.precision])
+                yield code, block, partial(_agree, store, table, place, ROUNDING[block.precision])
                 break
     for statistic in edited_statistics(store.root.attributes, study):
         if place := _first_recorded(store, statistic.name):
             block = replace(_block_at(study, store, LSSVM, place, []), record=(statistic,))
-            rounding = _ROUNDING[block.precision]
+            rounding = ROUNDING[block.precision]
             yield statistic.code, block, partial(_is_same, store, statistic.name, place, rounding)
 
 
@@ -83,8 +92,7 @@ def _first_finished(store: Reader, table: Table, cells: Bools) -> tuple[int, ...
         status = store.arrays[table.status]
         for region in map(status.region_of, sorted(store.stored(table.status))):
             if (done := (status[region] == DONE) & cells[..., None]).any():
-                first = np.unravel_index(done.argmax(), done.shape)
-                return tuple(int(part.start + i) for part, i in zip(region, first, strict=True))
+                return _first_highest(done, region)
     return ()
 
 
@@ -93,9 +101,14 @@ def _first_recorded(store: Reader, name: str) -> tuple[int, ...]:
     for index in sorted(store.stored(name)) if name in store.arrays else ():
         values = store.arrays[name][region := store.arrays[name].region_of(index)]
         if (rank := 1 * ~is_absent(values) + (np.abs(values) > 0)).any():
-            first = np.unravel_index(rank.argmax(), rank.shape)
-            return tuple(int(part.start + i) for part, i in zip(region, first, strict=True))
+            return _first_highest(rank, region)
     return ()
+
+
+def _first_highest(values: Array, region: Region) -> tuple[int, ...]:
+    """Return the index in the store of the first maximum among a region's values."""
+    first = np.unravel_index(values.argmax(), values.shape)
+    return tuple(int(part.start + i) for part, i in zip(region, first, strict=True))
 
 
 def _block_at(
@@ -111,7 +124,7 @@ def _block_at(
     at = {dim: members[dim][i] for dim, i in zip((*grid.axes, *table.dims), place, strict=False)}
     is_lssvm = table is LSSVM
     return Block(
-        point=study.point({dim: at[dim] for dim in grid.axes}),
+        point=study.stored_point({dim: at[dim] for dim in grid.axes}),
         trials=range(place[-1], place[-1] + 1),
         kernels=(at["kernel"],) if is_lssvm else (),
         gammas=(at["gamma"],) if is_lssvm else (),

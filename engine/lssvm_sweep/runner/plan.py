@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from lssvm_sweep.runner.missing import (
@@ -107,7 +108,7 @@ def _theory_seconds(study: Study, theory: StoredTheory, points: Sequence[Point])
     times: list[float] = []
     for point in points[:: len(points) // _PILOT_POINTS + 1]:
         start = time.thread_time()
-        with one_thread():
+        with one_thread(), suppress(Exception):  # A run reports a theory's fault, and goes on.
             theory.predict(study.population.at(point), point, Cells.of(few))
         times.append(time.thread_time() - start)
         if sum(times) > _PILOT_SECONDS:

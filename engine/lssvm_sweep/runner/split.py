@@ -6,12 +6,9 @@ Dask does not place tasks by their memory, so each is pinned to a worker that ha
 strip that is lost is built again wherever there is room.
 """
 
-import asyncio
 import concurrent.futures
-import itertools
 import threading
 import time
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -27,7 +24,7 @@ from lssvm_sweep.runner import versions
 from lssvm_sweep.runner.events import Listener
 from lssvm_sweep.runner.jobs import require_versions
 from lssvm_sweep.runner.memory import strip_budget, strip_limit_for
-from lssvm_sweep.runner.workers import Workers
+from lssvm_sweep.runner.workers import Workers, fetch, task_keys
 from lssvm_sweep.study.study import Population
 from lssvm_sweep.trials.block import Block
 from lssvm_sweep.trials.process import one_thread
@@ -57,8 +54,7 @@ class Splitter:
         """Another thread must keep `workers` fresh while a trial runs."""
         self.workers, self.data, self.listen = workers, data, listen
         self.closed = threading.Event()
-        # One group of keys for the whole run: the scheduler keeps a record of every group.
-        self._keys = zip(itertools.repeat(f"strips-{uuid.uuid4().hex}"), itertools.count())
+        self._keys = task_keys("strips")
         self._threads = concurrent.futures.ThreadPoolExecutor(MOST_TRIALS, "split trial")
         self._lock = threading.Lock()
         self._held: dict[str, list[int]] = {}
@@ -164,11 +160,11 @@ class _HeldStrips:
         while fetches:
             concurrent.futures.wait(fetches.values(), _POLL_SECONDS)
             self._stop_if_closed()
-            for i, fetch in list(fetches.items()):
-                if fetch.done() and not isinstance(fetch.exception(), KilledWorker):
+            for i, answer in list(fetches.items()):
+                if answer.done() and not isinstance(answer.exception(), KilledWorker):
                     values[i] = self._accept(i, fetches.pop(i).result())
                 elif (
-                    fetch.done()
+                    answer.done()
                     or self._holdings[i].address not in self._splitter.workers.by_address
                 ):
                     self._rebuild(i)
@@ -180,16 +176,9 @@ class _HeldStrips:
         return _Holding(address, self._splitter.submit(address, _build, *arguments))
 
     def _ask(self, i: int, question: Callable[[Strip], Any]) -> concurrent.futures.Future[_Answer]:
-        """The answer is fetched on Dask's own loop, so that the wait for it can be given up."""
-        holding, client = self._holdings[i], self._splitter.workers.client
-        holding.asked = asked = self._splitter.submit(
-            holding.address, _ask, holding.built, question
-        )
-
-        async def gather() -> Any:
-            return await client.gather(asked, asynchronous=True)
-
-        return asyncio.run_coroutine_threadsafe(gather(), client.loop.asyncio_loop)  # type: ignore[union-attr]
+        holding = self._holdings[i]
+        holding.asked = self._splitter.submit(holding.address, _ask, holding.built, question)
+        return fetch(self._splitter.workers.client, holding.asked, direct=None)
 
     def _accept(self, i: int, answer: _Answer) -> Any:
         holding = self._holdings[i]

@@ -31,7 +31,7 @@ _ABSENT_SECONDS = 60
 """How long a worker may take to come back, when its process is restarted."""
 _START_SECONDS = 120
 _STOPPED_SECONDS = 5
-_CLOSE_SECONDS = 10
+CLOSE_SECONDS = 10
 
 # Each prints a line that starts with the job's number, for every job that is queued or running.
 _LIST_JOBS = {
@@ -89,8 +89,6 @@ class Supervisor(ABC):
             if name not in present:
                 absent[name] = launch
                 continue
-            if launch.last_seen is None:
-                self._failures = 0
             if launch.last_seen is None or len(present) == self._size:
                 self._pause, self._due = 1.0, now
             launch.last_seen = now
@@ -111,7 +109,7 @@ class Supervisor(ABC):
         stopping = [self._on_loop(self._stop(launch)) for launch in self._launches.values()]
         with suppress(TimeoutError):
             for future in stopping:
-                future.result(_CLOSE_SECONDS)
+                future.result(CLOSE_SECONDS)
 
     def _on_loop(self, coroutine: Any) -> Future[None]:
         return asyncio.run_coroutine_threadsafe(coroutine, self._cluster.loop.asyncio_loop)

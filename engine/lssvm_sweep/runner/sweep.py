@@ -20,7 +20,7 @@ from lssvm_sweep.study.study import Study
 def sweep(
     study: Study,
     location: Location,
-    place: clusters.ClusterOptions,
+    cluster: clusters.ClusterOptions,
     listen: Listener,
     block_trials: int | None = None,
     split: bool = False,
@@ -28,13 +28,13 @@ def sweep(
     """Do what the store lacks of the study. No worker starts if that is nothing."""
     needs = Needs(study, split)
     with breaking_off(), interruptible() as interrupts, ExitStack() as stack:
-        start = clusters.prepare(place, needs, stack, listen)
+        start = clusters.prepare(cluster, needs, stack, listen)
         store = stack.enter_context(writing(study, location, listen))
         study, totals = store.study, RunTotals()
 
         def record(outcome: str) -> None:
             with interrupts.deferred():
-                store.record(outcome, totals.cpu_seconds)
+                store.set_outcome(outcome, totals.cpu_seconds)
 
         require_same_numbers(study, store.reader, listen)
         if split and not needs.large:
@@ -45,7 +45,7 @@ def sweep(
                 listen(f"{theory.label} has been corrected since {location} was made; renewing it")
             store.want([first_stop(study, point) for point in study.points], study.points)
             if backlog := Backlog(store, totals, block_trials):
-                workers = Workers(start(), listen, patience=60 if place.is_local else 5)
+                workers = Workers(start(), listen, patience=60 if cluster.is_local else 5)
                 window = Window(workers, study.population, backlog, interrupts, listen, split)
                 window.drain(each_minute=lambda: record("running"))
         except KeyboardInterrupt:

@@ -2,16 +2,14 @@
 
 import asyncio
 import concurrent.futures
-import itertools
 import queue
 import time
-import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from distributed import Future, KilledWorker
 
@@ -24,7 +22,7 @@ from lssvm_sweep.runner.memory import limit_for
 from lssvm_sweep.runner.signals import Interrupts
 from lssvm_sweep.runner.split import LostStripError, Outcome
 from lssvm_sweep.runner.split_queue import SplitQueue
-from lssvm_sweep.runner.workers import Workers
+from lssvm_sweep.runner.workers import Workers, fetch, task_keys
 from lssvm_sweep.study.study import Population
 
 _JOBS_PER_THREAD = 3
@@ -58,8 +56,7 @@ class Window:
         self._workers, self._client = workers, workers.client
         self._population, self._backlog = population, backlog
         self._interrupts, self._listen = interrupts, listen
-        # One group of keys for the whole run: the scheduler keeps a record of every group.
-        self._keys = zip(itertools.repeat(f"trials-{uuid.uuid4().hex}"), itertools.count())
+        self._keys = task_keys("trials")
         self._loop = self._client.loop.asyncio_loop  # type: ignore[union-attr]
         self._data: Future[Population] | None = None
         self._flights: set[_Flight] = set()
@@ -75,6 +72,7 @@ class Window:
         self._again: deque[Job] = deque()
         self._suspects: deque[Job] = deque()
         self._too_large: list[Job] = []
+        self._largest_budget = 0.0
         self._problems: list[str] = []
 
     def drain(self, each_minute: Callable[[], None]) -> None:
@@ -121,7 +119,7 @@ class Window:
     def _fill(self) -> None:
         threads = self._workers.threads
         if self._suspects or (len(self._flights) == 1 and next(iter(self._flights)).is_alone):
-            # Dask blames every task that a dying worker held. Only one that is alone is guilty.
+            # Dask blames every task that a dying worker held, so each is tried again by itself.
             if threads and not self._flights:
                 self._submit(self._suspects.popleft(), is_alone=True)
             return
@@ -175,6 +173,9 @@ class Window:
     def _submit(self, job: Job, is_alone: bool = False) -> None:
         only_on = self._workers.able_to_hold(job.memory)
         if only_on == []:
+            if halves := self._backlog.halves(job, self._workers.largest_budget):
+                self._again += halves
+                return
             if not self._too_large:
                 self._listen(f"waiting for a worker of {units.size(limit_for(job.memory))}: {job}")
             self._too_large.append(job)
@@ -199,24 +200,17 @@ class Window:
             self._backlog.flush_if_due()
 
     def _fetch(self, flight: _Flight) -> None:
-        """On Dask's own loop, so that a worker that is cut off stalls nothing else."""
-
-        async def gather() -> Any:
-            return await self._client.gather(
-                flight.future, direct=self._is_direct, asynchronous=True
-            )
-
         self._fetched_bytes += flight.job.result_bytes
-        flight.fetch = asyncio.run_coroutine_threadsafe(gather(), self._loop)
+        flight.fetch = fetch(self._client, flight.future, self._is_direct)
         flight.fetch.add_done_callback(lambda _: self._news.put(flight))
 
     def _land(self, flight: _Flight) -> None:
-        fetch = flight.fetch
-        assert fetch is not None
+        fetched = flight.fetch
+        assert fetched is not None
         with self._interrupts.deferred():
             self._recall(flight)
             try:
-                finished = fetch.result()
+                finished = fetched.result()
             except concurrent.futures.CancelledError:
                 raise RunError(_SCHEDULER_LOST) from None
             except Exception as error:
@@ -265,10 +259,10 @@ class Window:
             self._loop.call_soon_threadsafe(self._client.rpc.remove, address)
         self._addresses = set(present)
 
-        waiting, self._too_large = self._too_large, []
-        for job in waiting:
-            has_no_worker = self._workers.able_to_hold(job.memory) == []
-            (self._too_large if has_no_worker else self._again).append(job)
+        if self._workers.largest_budget > self._largest_budget:
+            self._again += self._too_large
+            self._too_large = []
+        self._largest_budget = self._workers.largest_budget
         for flight in list(self._flights):
             if flight.only_on and present.isdisjoint(flight.only_on):
                 self._again.append(self._recall(flight))

@@ -1,8 +1,13 @@
 """The workers that are there now: how many, how large, and with which versions."""
 
+import asyncio
+import concurrent.futures
+import itertools
 import math
 import time
-from typing import Any
+import uuid
+from collections.abc import Iterator
+from typing import Any, TypeVar
 
 from distributed import Client, Future, SpecCluster
 
@@ -13,6 +18,8 @@ from lssvm_sweep.runner.memory import budget
 from lssvm_sweep.runner.needs import Needs
 from lssvm_sweep.runner.supervision import Supervisor
 
+T = TypeVar("T")
+
 
 class SupervisedClient(Client):
     """The client of a cluster that the run has started itself, and must keep alive."""
@@ -20,6 +27,20 @@ class SupervisedClient(Client):
     def __init__(self, cluster: SpecCluster, supervisor: Supervisor) -> None:
         super().__init__(cluster, set_as_default=False)  # type: ignore[no-untyped-call]
         self.supervisor = supervisor
+
+
+def task_keys(group: str) -> Iterator[tuple[str, int]]:
+    """Return a whole run's keys in one group, since the scheduler keeps a record of each group."""
+    return zip(itertools.repeat(f"{group}-{uuid.uuid4().hex}"), itertools.count())
+
+
+def fetch(client: Client, task: "Future[T]", direct: bool | None) -> concurrent.futures.Future[T]:
+    """Gather a result on Dask's own loop, so that a worker that is cut off stalls nothing else."""
+
+    async def gather() -> Any:
+        return await client.gather(task, direct=direct, asynchronous=True)
+
+    return asyncio.run_coroutine_threadsafe(gather(), client.loop.asyncio_loop)  # type: ignore[union-attr]
 
 
 class Workers:
@@ -63,6 +84,10 @@ class Workers:
             address = self.client.scheduler_info()["address"]
             self._listen(f"waiting for workers to join {address}")
         return True
+
+    @property
+    def largest_budget(self) -> float:
+        return max(self._budgets.values(), default=0.0)
 
     def able_to_hold(self, need: int) -> list[str] | None:
         """The workers with enough memory; None if all have."""

@@ -125,10 +125,14 @@ class ChunkedArray:
         """Change a chunk to fill, without reading it."""
         self.changes[index] = self._blank()
 
-    def take_changes(self) -> dict[str, bytes]:
+    def encoded_changes(self) -> dict[str, bytes]:
         """The changed chunks, encoded, by key. Even one that is all fill is to be written."""
-        changes, self.changes = self.changes, {}
-        return {self.key(index): self._encoded(chunk) for index, chunk in changes.items()}
+        return {self.key(index): self._encoded(chunk) for index, chunk in self.changes.items()}
+
+    def take_changes(self) -> dict[str, bytes]:
+        """Return `encoded_changes`, and forget them."""
+        encoded, self.changes = self.encoded_changes(), {}
+        return encoded
 
     def encoded_fill(self) -> bytes:
         return self._encoded(self._blank())

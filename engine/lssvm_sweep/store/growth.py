@@ -25,7 +25,7 @@ from lssvm_sweep.store.location import PARTIAL, Location
 from lssvm_sweep.store.lock import Lock
 from lssvm_sweep.store.reader import Reader
 from lssvm_sweep.store.results import results_of
-from lssvm_sweep.store.root import FORMAT_VERSION, METADATA, Root, encode
+from lssvm_sweep.store.root import FORMAT_VERSION, METADATA, Root, as_json
 from lssvm_sweep.store.variables import tables
 
 _RETIRED = "retired.txt"
@@ -87,7 +87,7 @@ def tidy(location: Location, lock: Lock, root: Root, names: Iterable[str]) -> No
     for name in names:
         lock.check()
         if name in root.arrays and own_metadata(location, name) != root.arrays[name]:
-            location.write({f"{name}/{METADATA}": encode(root.arrays[name])})
+            location.write({f"{name}/{METADATA}": as_json(root.arrays[name])})
         array = ChunkedArray(name, root.arrays[name]) if name in root.arrays else None
         keys = location.keys(name)
         stale = [k for k in keys if CHUNK_KEY.fullmatch(k) and not (array and array.index_of(k))]

@@ -24,15 +24,14 @@ from lssvm_sweep.store.layout import Layout
 from lssvm_sweep.store.location import PARTIAL, Location
 from lssvm_sweep.store.reader import Reader, reading
 from lssvm_sweep.store.results import results_of
-from lssvm_sweep.store.root import METADATA, Root, encode
+from lssvm_sweep.store.root import METADATA, Root, as_json
 from lssvm_sweep.store.variables import tables
 from lssvm_sweep.study.grid import Grid
 from lssvm_sweep.study.predictions import THEORIES, StoredTheory
+from lssvm_sweep.trials.block import ROUNDING
 from lssvm_sweep.trials.recording import is_absent
 
 _MARKER = f"merge{PARTIAL}"
-_TOLERANCE = {"float64": 1e-5, "float32": 1e-2}
-"""Of a value's scale: above what another machine's rounding gives, and far below a new draw's."""
 _BATCH_BYTES = 16e6
 
 
@@ -173,7 +172,7 @@ class _Merger:
                 self._lock.check()
                 self._out.write(array.take_changes(), durably=True)
         self._lock.check()
-        own = {f"{array.name}/{METADATA}": encode(array.metadata)}
+        own = {f"{array.name}/{METADATA}": as_json(array.metadata)}
         self._out.write(array.take_changes() | own, durably=True)
         return written
 
@@ -244,7 +243,7 @@ class _Merger:
             scale = np.fmax.reduce(np.abs(ours), axes, keepdims=True)
             if array.name == "h_mean":
                 scale = scale + np.sqrt(both("h_var")[0])
-            tolerance = _TOLERANCE[first.root.attributes["precision"]]
+            tolerance = ROUNDING[first.root.attributes["precision"]]
             among = among & ~(np.abs(ours - theirs) <= tolerance * scale)
         if among.any():
             at = np.unravel_index(among.argmax(), among.shape)

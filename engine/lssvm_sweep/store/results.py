@@ -28,7 +28,7 @@ class Address:
 
 
 def results_of(table: Table, arrays: Mapping[str, ChunkedArray]) -> list[ChunkedArray]:
-    """Those of `arrays` that the trials of `table` fill, recorded statistics too, but status."""
+    """Return the arrays that the trials of `table` fill, with statistics and without status."""
     return [
         array
         for array in arrays.values()

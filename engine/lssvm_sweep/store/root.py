@@ -73,8 +73,8 @@ class Root:
             "attributes": self.attributes,
             "consolidated_metadata": consolidated,
         }
-        location.write({METADATA: encode(document)}, durably=True)
+        location.write({METADATA: as_json(document)}, durably=True)
 
 
-def encode(document: dict[str, Any]) -> bytes:
+def as_json(document: dict[str, Any]) -> bytes:
     return json.dumps(document, allow_nan=False, indent=1).encode()

@@ -72,7 +72,7 @@ class Writer:
             growth.write_fill(self._location, self._lock, reader.arrays[table.status], unfinished)
         self.reader = Reader(self._location, growth.upgrade(reader, self._lock))
 
-    def record(self, outcome: str, cpu_seconds: float) -> None:
+    def set_outcome(self, outcome: str, cpu_seconds: float) -> None:
         self.flush()
         records, wall = self.reader.root.attributes["runs"], time.monotonic() - self._started
         self._set_attributes(runs=runs.with_outcome(records, outcome, cpu_seconds, wall))
@@ -110,7 +110,7 @@ class Writer:
         indices = np.array([self.reader.index(point) for point in points])
         for table in tables(self.study.grid):
             counts = np.reshape(trials, (-1, *[1] * len(table.dims)))
-            self.merge(table.wanted, counts, indices, self._cells)
+            self.fill_in(table.wanted, counts, indices, self._cells)
         self._save(table.wanted for table in tables(self.study.grid))
 
     def _make_room(self, trials: int) -> None:
@@ -124,7 +124,7 @@ class Writer:
             self.reader = Reader(self._location, grown)
         self._room = layout.trials
 
-    def merge(self, name: str, values: Array, points: Ints, cells: Mapping[str, Ints]) -> None:
+    def fill_in(self, name: str, values: Array, points: Ints, cells: Mapping[str, Ints]) -> None:
         """Put `values` (point, ...) into a variable without trials, at `points` (point, axis).
 
         A count keeps its maximum; a number or a text that is already there stays.
@@ -180,7 +180,7 @@ class Writer:
             for table in TABLES:
                 if table.reason in results and results[table.reason].any():
                     reasons = results[table.reason][np.newaxis]
-                    self.merge(table.reason, reasons, np.array([address.point]), address.cells)
+                    self.fill_in(table.reason, reasons, np.array([address.point]), address.cells)
                 if table.status in results:
                     place(self.reader.arrays, table, address, results)
         if encoded and encoded.keys:
@@ -200,20 +200,28 @@ class Writer:
         self._save(self.reader.arrays)
 
     def _save(self, names: Iterable[str]) -> None:
-        changes = [self.reader.arrays[name].take_changes() for name in names]
-        self._write_in_order({key: chunk for found in changes for key, chunk in found.items()})
+        arrays = [self.reader.arrays[name] for name in names]
+        self._write_in_order({k: v for array in arrays for k, v in array.encoded_changes().items()})
+        # Only now, or a flush after an interrupted one would write a status without its values.
+        for array in arrays:
+            array.changes.clear()
 
     def _write_in_order(self, chunks: Mapping[str, bytes | memoryview]) -> None:
-        """First the values, then why any are NaN, and last their status."""
-        rounds: list[dict[str, bytes | memoryview]] = [{}, {}, {}]
+        """Write whatever shows that work is done only after the rest of that work."""
+        rounds: list[dict[str, bytes | memoryview]] = [{}, {}, {}, {}]
         for key, content in chunks.items():
-            rounds[_ROUND.get(key.partition("/")[0], 0)][key] = content
+            rounds[_ROUND.get(key.partition("/")[0], 1)][key] = content
         for contents in filter(None, rounds):
             self._lock.check()
             self._location.write(contents)
 
 
-_ROUND = {table.status: 2 for table in TABLES} | {t.reason: 1 for t in THEORIES if t.reason}
+_ROUND = {
+    **{name: 0 for theory in THEORIES for name in theory.optional},
+    **{theory.reason: 2 for theory in THEORIES if theory.reason},
+    **{table.status: 3 for table in TABLES},
+}
+"""When each variable is written. The rest are values, and go in round 1."""
 
 
 @contextmanager

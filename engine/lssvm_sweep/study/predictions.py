@@ -31,7 +31,7 @@ def traces_of(study: Study) -> Traces:
 
 
 def point_statistics(study: Study, traces: Traces) -> dict[str, Floats]:
-    """(point,): tau, and the slides' three measures of how far apart the classes are."""
+    """Return tau, and three measures of how far apart the classes are, each (point,)."""
     return _measures_of(traces, np.array([point.c1 for point in study.points]))
 
 

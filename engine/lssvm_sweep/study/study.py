@@ -1,7 +1,7 @@
 """A study, read and checked in full."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -238,11 +238,21 @@ class Study:
             **self.scales,
         }
 
+    def say_what_was_read(self, say: Callable[[str], None]) -> None:
+        """For real data, give p, the samples of each class, and the labels and columns left out."""
+        if isinstance(self.population, RealData):
+            for caption, text in self.population.summary.items():
+                say(f"{caption:16} {text}")
+
     @cached_property
     def points(self) -> list[Point]:
         return [self.point(labels) for labels in self.grid.point_labels()]
 
-    def point(self, labels: Mapping[str, float]) -> Point:
+    def stored_point(self, labels: Mapping[str, float]) -> Point:
+        """Return a point that a store has from another study, where `trials` may make no sense."""
+        return self.point(labels, trials=1)
+
+    def point(self, labels: Mapping[str, float], trials: int | None = None) -> Point:
         n = int(labels["n"])
         p = int(labels["p"]) if "p" in labels else self.grid.dimension(n, labels["ratio"])
         n1 = share(n, labels["c1"])
@@ -267,7 +277,7 @@ class Study:
             p=p,
             n1=n1,
             n_test=n_test_at(self.settings.n_test, n),
-            trials=_count("trials", self.settings.trials, n, 1, MAX_TRIALS),
+            trials=trials or _count("trials", self.settings.trials, n, 1, MAX_TRIALS),
             gamma_scale=self.settings.grid.gamma_scale,
         )
 

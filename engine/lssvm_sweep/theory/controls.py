@@ -17,15 +17,13 @@ from lssvm_sweep.kernels import Gaussian, Kernel, Matched, Quadratic
 from lssvm_sweep.theory import refined
 from lssvm_sweep.theory.refined.limit import entries_limit, gaussian_limit
 from lssvm_sweep.theory.refined.pair import MAX_ORDER, order, pair_of
+from lssvm_sweep.theory.refined.reasons import LEAST_VARIANCE
 
 NOT_EXACT = (
     "controls need Gaussian classes, a Gaussian or quadratic kernel under which h varies, and "
     f"covariances that reduce to matrices of order {MAX_ORDER:,} or less; other entries need a "
     "Gaussian kernel and diagonal covariances"
 )
-
-_LEAST_VARIANCE = 1e-270
-"""Below this, a trial's own variance may underflow."""
 
 
 def _has_closed_forms(model: Model) -> TypeGuard[GaussianMixture]:
@@ -52,7 +50,7 @@ def control_moments(
     elif not isinstance(model, Empirical | GaussianMixture):
         limit = entries_limit(model, np.array([n1, n - n1], float), kernels)
         mean, var = np.where(limit.reason[:, None] == "", [limit.mean, limit.var], np.nan)
-    usable = np.isfinite(mean) & (var > _LEAST_VARIANCE) & (var < np.inf)
+    usable = np.isfinite(mean) & (var > LEAST_VARIANCE) & (var < np.inf)
     return np.where(usable, mean, np.nan), np.where(usable, var, np.nan)
 
 

@@ -14,6 +14,8 @@ from lssvm_sweep.study.record import Statistic
 
 NOT_RUN, DONE, FAILED = 0, 1, 2
 """The values of `status`."""
+ROUNDING = {"float64": 1e-5, "float32": 1e-2}
+"""By precision, the share of its scale by which a trial's result may differ on another machine."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from lssvm_sweep.trials.recording import Fits
 _BATCH_ENTRIES = 1 << 21
 """Small trials are stacked up to this many numbers, to share the cost of each NumPy call."""
 _GROUP_ENTRIES = 1 << 21
-"""So are their kernels."""
+"""The kernel matrices of such a stack are solved together, up to this many numbers."""
 
 
 class Decisions(NamedTuple):

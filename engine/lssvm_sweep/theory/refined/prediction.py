@@ -152,5 +152,4 @@ def _joined(
 
 
 def _in_range(var: Floats) -> Array:
-    # The margin keeps the variance at nearly zero gamma from underflow too.
-    return (var.min(axis=1) > 1e-270) & (var.max(axis=1) < np.inf)
+    return (var.min(axis=1) > reasons.LEAST_VARIANCE) & (var.max(axis=1) < np.inf)

@@ -20,7 +20,7 @@ from lssvm_sweep.theory.svm import reasons
 from lssvm_sweep.theory.svm.equations import Groups, State, intercept_noise, solve
 
 _SHELLS = 5
-"""To a class. The kernel is averaged over as many distances between two shells."""
+"""The shells in a class, and the distances between two shells over which f is averaged."""
 _MAX_LOG_RATIO = 11
 """A class with no free multiplier has no weight in Q, and the solver's differences need digits."""
 _SAME = 1e-6
@@ -33,7 +33,7 @@ _MAX_MIXING = 0.01
 _MAX_REMAINDER = 0.5
 _SIZE_PER_SPIKE, _SIZE_PER_NOISE_COMPONENT = 10, 50
 _MAX_SIZE = 2000
-"""Of min(n, p), in those two limits."""
+"""In the two limits above, min(n, p) counts for no more than this."""
 
 
 class NoPredictionError(Exception):
@@ -47,8 +47,6 @@ class Decisions:
     error: Floats
     mean: Floats
     var: Floats
-    support: Floats
-    """The share of the training samples that are support vectors."""
 
     @classmethod
     def of(cls, state: State, m: Floats, sigma2: Floats) -> Self:
@@ -63,7 +61,6 @@ class Decisions:
             error=ndtr(-m / np.sqrt(V)) @ shares,
             mean=mean,
             var=(V + (s * m - mean[state.groups.cls]) ** 2) @ shares,
-            support=ndtr(state.u - s * shift / state.sigma) @ shares,
         )
 
 
