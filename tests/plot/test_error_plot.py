@@ -46,7 +46,7 @@ def test_both_theories_are_drawn_at_the_one_optimal_threshold(mixed):
 def test_the_lssvm_is_a_level_line_along_an_option_of_the_classifiers(mixed):
     ds = mixed.sel(POINT).isel(kernel=2, classifier=slice(3))
     figure = ls.plot.error(ds, "classifier_C")
-    (ax,) = figure.axes
+    ax, _ = figure.axes
     assert legend(figure) == [r"LS-SVM, Gaussian, $\sigma^2$ = 1", "SVM"]
     assert_allclose(lines(ax, "-.")[0].get_ydata(), ls.error_rate(ds).simulated.item())
     assert_allclose(marked(ax)[0][1], ls.error_rate(ds, of="classifier").simulated)
@@ -76,9 +76,11 @@ def test_names_list_the_kernels_and_the_classifiers_together(mixed):
     assert shown == pytest.approx(dict(zip(expected, [*kernels, *others], strict=True)))
 
 
-def test_classifiers_alone_have_no_theory_and_no_residual_panel(mixed):
-    figure = ls.plot.error(classifiers(mixed).sel(c1=0.5), "n")
-    assert len(figure.axes) == 1
+def test_only_a_classifier_with_a_theory_has_a_panel_of_gaps(mixed):
+    ds = classifiers(mixed).sel(c1=0.5)
+    assert len(ls.plot.error(ds.isel(classifier=[3]), "n").axes) == 1
+    figure = ls.plot.error(ds, "n")
+    assert len(marked(figure.axes[1])) == 3
     assert "theorem" not in legend(figure)
     assert len({(line.get_marker()) for line, *_ in figure.axes[0].containers}) == 4
 

@@ -13,7 +13,7 @@ import xarray as xr
 
 from lssvm_sweep.arrays import Array, Bools, Ints
 from lssvm_sweep.errors import InputError, suggestion
-from lssvm_sweep.specs import number
+from lssvm_sweep.specs import digits, number
 from lssvm_sweep.store.dataset import require_current, with_losses_marked
 from lssvm_sweep.store.reader import reading
 from lssvm_sweep.store.variables import CLASSIFIERS, LSSVM, TABLES, Table
@@ -170,7 +170,8 @@ def _matching(name: str, values: Array, value: object) -> Bools:
         match = np.asarray(values.astype(object) == value)
     if not match.any():
         known = values[(values == values) & (values != "")]
-        raise InputError(f"there is no {name} = {value!r}; choose from {_listed(known)}")
+        shown = digits(value) if isinstance(value, float) else repr(value)
+        raise InputError(f"there is no {name} = {shown}; choose from {_listed(known)}")
     return match
 
 

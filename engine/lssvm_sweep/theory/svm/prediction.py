@@ -47,6 +47,8 @@ class Decisions:
     error: Floats
     mean: Floats
     var: Floats
+    support: Floats
+    """The share of the training samples that are support vectors."""
 
     @classmethod
     def of(cls, state: State, m: Floats, sigma2: Floats) -> Self:
@@ -61,6 +63,7 @@ class Decisions:
             error=ndtr(-m / np.sqrt(V)) @ shares,
             mean=mean,
             var=(V + (s * m - mean[state.groups.cls]) ** 2) @ shares,
+            support=ndtr(state.u - s * shift / state.sigma) @ shares,
         )
 
 
