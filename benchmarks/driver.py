@@ -37,22 +37,26 @@ CELLS = {
 SAMPLE_TRIALS = 256
 
 STAND_INS = """
-import pickle, time
+import functools, pickle, time
 from lssvm_sweep.runner import jobs
 from lssvm_sweep.study.predictions import THEORIES
 
 with open({path!r}, "rb") as file:
     SECONDS, RESULTS, PREDICTIONS = pickle.load(file)
 
+@functools.lru_cache(32)
+def results_of(trials, kept):
+    results = dict(RESULTS)
+    for name, values in RESULTS.items():
+        count, axis = kept if name == "scores" else trials, 1 if "control" in name else 2
+        if name != "reason":
+            results[name] = values.take(range(count), axis, mode="wrap")
+    return {{name: values for name, values in results.items() if values.size}}
+
 def run_block(model, block):
     time.sleep(SECONDS * len(block.trials))
-    results = dict(RESULTS)
     kept = range(block.trials.start, min(block.trials.stop, block.keep_scores))
-    for name, values in RESULTS.items():
-        trials = kept if name == "scores" else block.trials
-        if name != "reason":
-            results[name] = values.take(trials, 1 if "control" in name else 2, mode="wrap")
-    return {{name: values for name, values in results.items() if values.size}}
+    return dict(results_of(len(block.trials), len(kept)))
 
 def stand_in(seconds, values):
     return lambda model, point, cells: time.sleep(seconds) or values

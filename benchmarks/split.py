@@ -70,7 +70,7 @@ def cost():
 
 
 def largest():
-    ds, _ = run(ONE_CELL | {"grid.n": 50_000, "grid.p": 100, "n_test": 2000}, 2, "10GB")
+    ds, _ = run(ONE_CELL | {"grid.n": 50_000, "grid.p": 100, "n_test": 2000}, 2, "11GB")
     trial, n_test = ds.squeeze(), ds["n_test"].item()
     sd = trial["refined_var"] ** 0.5
     print("By class, the gaps to the refined theory, with the noise of the test points alone:")

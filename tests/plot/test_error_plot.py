@@ -47,7 +47,7 @@ def test_the_lssvm_is_a_level_line_along_an_option_of_the_classifiers(mixed):
     ds = mixed.sel(POINT).isel(kernel=2, classifier=slice(3))
     figure = ls.plot.error(ds, "classifier_C")
     ax, _ = figure.axes
-    assert legend(figure) == [r"LS-SVM, Gaussian, $\sigma^2$ = 1", "SVM"]
+    assert legend(figure) == [r"LS-SVM, Gaussian, $\sigma^2$ = 1", "SVM", "classifier's theory"]
     assert_allclose(lines(ax, "-.")[0].get_ydata(), ls.error_rate(ds).simulated.item())
     assert_allclose(marked(ax)[0][1], ls.error_rate(ds, of="classifier").simulated)
 
