@@ -141,6 +141,10 @@ class QueuedTask(Task):
     def data_producer(self) -> bool:
         return True
 
+    def __dask_tokenize__(self) -> object:
+        """Its key is unique already, so the driver need not hash its arguments."""
+        return self.key
+
 
 def hold(population: Population) -> Population:
     """As a task's result, the data moves between workers, and comes back if they are all lost."""
