@@ -129,8 +129,10 @@ def _error_rates(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
         )
     for x in curves or numeric_axes(ds)[: names == 1]:
         caption, shown = f"The error along {symbol(x)}, with 95% intervals.", ds
+        for other in {*curves} & {*point_axes(ds)} - {x}:  # It has a figure of its own.
+            shown = thinned(shown, [other], 3)
         if "classifier" in ds.dims and ds.sizes["classifier"] > _MOST_RIVALS:
-            shown = ds.isel(classifier=_rivals(found, x))
+            shown = shown.isel(classifier=_rivals(found, x))
             if shown.sizes["classifier"] < ds.sizes["classifier"]:
                 caption += " Of the other classifiers, only the best are drawn."
         yield caption, partial(plot.error, shown, x, **found.options)
@@ -184,8 +186,10 @@ def _of_the_lssvm(ds: xr.Dataset, found: Findings) -> Iterator[Choice]:
         partial(plot.histogram, ds, theory=found.theory),
     )
     if (ds["offset"] != 0).any():
+        few = thinned(ds, ["c1"], 3)
+        one_row = max(3.9 * len(levels(few, "c1")), 5.6), 3.8  # More rows would repeat its shape.
         yield (
             "The error against the threshold. With unequal classes the best one lies near "
             "c₂ \N{MINUS SIGN} c₁, far from 0.",
-            partial(plot.threshold, thinned(ds, ["c1"], 3), col="c1", **found.options),
+            partial(plot.threshold, few, col="c1", figsize=one_row, **found.options),
         )
