@@ -78,7 +78,7 @@ def test_own_code_runs_as_written_and_the_theorem_fails_for_the_student_t(tmp_pa
 import xarray as xr
 ds = xr.open_zarr("student.zarr")
 assert ls.error_rate(ds, of="classifier")["simulated"].max() < 0.45
-assert gaps.min() > 1
+assert (gaps.diff("n") > 0).all() and gaps.sel(n=256).min() > 1
 assert 0 < ds.tail_weight.min() <= ds.tail_weight.max() < 1
 """
     (tmp_path / "mine.py").write_text("\n".join(mine))

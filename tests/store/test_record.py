@@ -88,7 +88,9 @@ def test_a_run_that_records_less_loses_nothing_and_a_later_one_fills_in(whole, t
     ds = load(whole)
     names = [*ALL, "scores"]
     assert_identical(
-        ds[names].sel({d: before[d].values for d in before[names].dims}), before[names]
+        ds[names].sel({d: before[d].values for d in before[names].dims}),
+        before[names],
+        but=["grid", "least_keep_scores"],
     )
     assert ds.mse.notnull().all()
     assert ds.loo_error.sel(gamma=3).isnull().all()

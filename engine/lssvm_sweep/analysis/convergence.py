@@ -61,7 +61,7 @@ def convergence(
     >>> import lssvm_sweep as ls
     >>> study = ls.Study.load("convergence", {"grid.n": [32, 64, 128, 256], "trials": 100})
     >>> limits = ls.convergence(ls.run(study, "small.zarr", quiet=True), controls=True)
-    >>> bool(abs(limits["limit"]).max() < 0.05)
+    >>> bool(limits["consistent"].all())
     True
     """
     ds, theory = with_theory(prepared(ds), theory)

@@ -1,5 +1,6 @@
 """The command line. Its commands import the numerical stack only when they run."""
 
+import logging
 import sys
 import warnings
 
@@ -12,6 +13,8 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: terminal.note(
         f"lssvm-sweep: warning: {message}"
     )
+    # aiohttp logs an upload to S3 that was cut off, though the run reports that error itself.
+    logging.getLogger("asyncio").addFilter(lambda log: "ClientRequest" not in log.getMessage())
     try:
         with terminal.guarded_output():
             app()
