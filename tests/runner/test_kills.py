@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from distributed import Status
 
 import lssvm_sweep as ls
 from lssvm_sweep.store.dataset import open_dataset
@@ -51,7 +52,9 @@ def expendable():
 
 
 def kill_a_worker(client, chance):
-    if pids := [nanny.pid for nanny in client.cluster.workers.values() if nanny.pid]:
+    """Not one that is still starting: its nanny would then close, and start no other."""
+    processes = [nanny.process for nanny in client.cluster.workers.values()]
+    if pids := [pid for p in processes if p and p.status == Status.running and (pid := p.pid)]:
         with suppress(ProcessLookupError):  # It may be the one that was killed last.
             os.kill(chance.choice(pids), signal.SIGKILL)
 
