@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 
+import dask.config
 import psutil
 import pytest
 from distributed import Status
@@ -47,7 +48,9 @@ ENDLESS = {"trials": 10**5, "grid__n": 128}
 @pytest.fixture(scope="module")
 def expendable():
     """A cluster whose workers may be killed. Their nannies replace them."""
-    with local_client(2) as client:
+    # Dask closes a nanny that has no worker this long after a death, even if it had one between.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1d"})
+    with patient, local_client(2) as client:
         yield client
 
 
