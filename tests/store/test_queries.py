@@ -66,6 +66,8 @@ def test_two_lazy_stores_join_in_plain_xarray(tmp_path, client):
     assert (ls.error_rate(joined).trials == 2).all()
 
 
+# The oldest xarray that we allow says that it loads the text variables to export them.
+@pytest.mark.filterwarnings("ignore:variable .* in the form of a dask array with dtype=object")
 @pytest.mark.parametrize("kind", KINDS)
 def test_export_to_netcdf(datasets, tmp_path, kind):
     ds, name = datasets[kind]
@@ -75,3 +77,5 @@ def test_export_to_netcdf(datasets, tmp_path, kind):
     np.testing.assert_array_equal(back[name], ds[name])
     assert back.kernel.values.tolist() == ds.kernel.values.tolist()
     assert set(back.variables) == set(ds.variables)
+    for text in (text for text in ds.data_vars if text.endswith("reason")):
+        assert back[text].values.tolist() == ds[text].values.tolist()
